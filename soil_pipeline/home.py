@@ -1,0 +1,83 @@
+"""The folder that holds a user's project."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from filelock import FileLock, Timeout
+
+from soil_pipeline.config import Settings
+from soil_pipeline.config.file import Tables, read_settings
+from soil_pipeline.errors import SoilError
+
+log = logging.getLogger(__name__)
+
+SETTINGS_FILE = "soil.toml"
+HomeLike: TypeAlias = "Home | str | os.PathLike[str] | None"
+
+
+def default_root() -> Path:
+    return Path(os.environ.get("SOIL_HOME") or ".")
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, home: HomeLike = None, overrides: Tables | None = None) -> "Home":
+        """The home in that folder: by default the one that SOIL_HOME names, else the current folder."""
+        if isinstance(home, Home) and not overrides:
+            return home
+        root = home.root if isinstance(home, Home) else Path(home or default_root()).expanduser().resolve()
+        if not (root / SETTINGS_FILE).is_file():
+            raise SoilError(
+                f"{root} is not a home: it has no {SETTINGS_FILE}. "
+                "Name one with --home, or make one with `soil-pipeline init DIR`."
+            )
+        return cls(root, read_settings(root / SETTINGS_FILE, overrides))
+
+    @property
+    def site_table(self) -> Path:
+        return self.root / "sites.csv"
+
+    @property
+    def deployment_table(self) -> Path:
+        return self.root / "deployments.csv"
+
+    @property
+    def inbox(self) -> Path:
+        return self.root / "inbox"
+
+    @property
+    def forecasts(self) -> Path:
+        return self.root / "forecasts"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    def state(self, name: str) -> Path:
+        """A folder of our own, such as `models`. It is made on first use."""
+        folder = self.root / ".soil" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Lets one process at a time do the named kind of work. A killed process holds no lock."""
+        lock = FileLock(self.state("locks") / name, is_singleton=True)
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            log.info("Waiting for another process in this home (%s).", name)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
