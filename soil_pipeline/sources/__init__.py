@@ -1,0 +1,1 @@
+"""One module for each outside service or file format. Each translates into our channels."""

@@ -1,0 +1,1 @@
+"""Traces: quality control, alignment on a regular step, and the zarr store."""

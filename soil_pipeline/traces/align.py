@@ -1,0 +1,94 @@
+"""Puts readings on a regular step and cuts them into traces."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from soil_pipeline.channels import CHANNELS, PROPERTIES, Origin, drivers_of
+from soil_pipeline.config.data import DataSettings
+from soil_pipeline.errors import SoilError
+from soil_pipeline.traces.traceset import TraceSet, concatenate
+
+MAX_TRACE_YEARS = 100
+_INTERPOLATED = drivers_of("hybrid")
+
+
+def on_step(readings: pd.DataFrame, step_minutes: int) -> pd.DataFrame:
+    """One site's readings as one row for each step that has any, indexed by the step's start."""
+    names = [name for name in CHANNELS if name in readings]
+    steps = readings[names].groupby(readings["time"].dt.floor(f"{step_minutes}min").astype("datetime64[s]"))
+    table = steps.mean()
+    if summed := [name for name in names if CHANNELS[name].summed]:
+        table[summed] = steps[summed].sum(min_count=1)
+    return table.dropna(how="all").astype("float32")
+
+
+def assemble(
+    records: Mapping[str, pd.DataFrame],
+    sites: pd.DataFrame,
+    deployments: pd.DataFrame,
+    settings: DataSettings,
+    origin: Origin = "measured",
+) -> TraceSet:
+    """Traces from each site's record, as `on_step` gives it. Each deployment starts a new trace."""
+    rows = sites.set_index("site", drop=False).to_dict("index")
+    deployed = {site: table.to_dict("records") for site, table in deployments.groupby("site")}
+    parts = [
+        _trace(rows[site] | deployment, piece, settings, origin)
+        for site, record in sorted(records.items())
+        for deployment, piece in _cut(record, deployed.get(site, []), settings.step_minutes)
+    ]
+    if not parts:
+        raise SoilError("No site has a usable reading. Check that the files hold values in our units.")
+    return concatenate(parts)
+
+
+def _cut(
+    record: pd.DataFrame, deployments: list[dict[str, Any]], step_minutes: int
+) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    starts = pd.DatetimeIndex([row["deployed_at"] for row in deployments]).floor(f"{step_minutes}min")
+    edges = [0, *record.index.searchsorted(starts), len(record)]
+    before: dict[str, Any] = {"deployed_at": pd.NaT, "colonized_at": pd.NaT}
+    if deployments:
+        before["mbc_init"] = np.nan
+    for deployment, start, stop in zip([before, *deployments], edges[:-1], edges[1:], strict=True):
+        if stop > start:
+            yield deployment, record.iloc[start:stop]
+
+
+def _trace(about: dict[str, Any], record: pd.DataFrame, settings: DataSettings, origin: Origin) -> TraceSet:
+    start, end = record.index[0], record.index[-1]
+    if end.year - start.year > MAX_TRACE_YEARS:
+        raise SoilError(
+            f"Site '{about['site']}' has readings from {start} to {end}, and a trace may span "
+            f"{MAX_TRACE_YEARS} years. Correct the wrong date in its files."
+        )
+    record = record.reindex(pd.date_range(start, end, freq=f"{settings.step_minutes}min", unit="s"))
+    channels = {name: record[name].to_numpy(np.float32, copy=True) for name in record.dropna(axis=1, how="all")}
+    interpolated = np.zeros(len(record), bool)
+    for name in channels.keys() & _INTERPOLATED:
+        interpolated |= fill_short_gaps(channels[name], int(settings.max_gap_hours * 60 / settings.step_minutes))
+    suffix = "" if pd.isna(about["deployed_at"]) else f"@{about['deployed_at']:%Y-%m-%dT%H:%M}"
+    texts = {"trace": about["site"] + suffix, "site": about["site"], "group": about["group"]}
+    instants = {"start": start, "deployed_at": about["deployed_at"], "colonized_at": about["colonized_at"]}
+    columns = (
+        {name: np.array([text], object) for name, text in texts.items()}
+        | {name: np.array([pd.Timestamp(at).to_datetime64()], "datetime64[s]") for name, at in instants.items()}
+        | {name: np.array([about[name]], float) for name in ("lat", "lon", *PROPERTIES)}
+        | {"length": np.array([len(record)])}
+    )
+    return TraceSet(columns, channels, interpolated, settings.step_minutes, origin)
+
+
+def fill_short_gaps(values: np.ndarray, longest: int) -> np.ndarray:
+    """Interpolates, in place, the inner gaps of at most `longest` steps, and flags what it filled."""
+    known, missing = np.flatnonzero(~np.isnan(values)), np.flatnonzero(np.isnan(values))
+    gap_before = np.concatenate([[np.inf], np.diff(known) - 1, [np.inf]])
+    short = missing[gap_before[np.searchsorted(known, missing)] <= longest] if len(known) else missing[:0]
+    filled = np.zeros(len(values), bool)
+    if len(short):
+        values[short] = np.interp(short, known, values[known])
+        filled[short] = True
+    return filled

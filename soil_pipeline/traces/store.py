@@ -1,0 +1,103 @@
+"""The trace store: zarr, laid out as a CF contiguous ragged array, so that a channel loads in one read."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from soil_pipeline.channels import CHANNELS, PROPERTIES
+from soil_pipeline.storage import fingerprint, sealed, verify
+from soil_pipeline.traces.traceset import TraceSet
+
+_CHUNK_STEPS = 2**20
+_TEXTS = ("trace", "site", "group")
+_ATTRIBUTES = {
+    name: {"long_name": quantity.long_name, "units": quantity.cf_unit}
+    for name, quantity in (CHANNELS | PROPERTIES).items()
+} | {
+    "trace": {"cf_role": "timeseries_id"},
+    "length": {"long_name": "steps in this trace", "sample_dimension": "step"},
+    "lat": {"standard_name": "latitude", "units": "degrees_north"},
+    "lon": {"standard_name": "longitude", "units": "degrees_east"},
+    "time": {"long_name": "start of the step, UTC"},
+    "interpolated": {"long_name": "a driver was interpolated at this step"},
+}
+
+
+def traces_fingerprint(traces: TraceSet) -> str:
+    """Equal for equal traces, whichever files they came from."""
+    arrays = traces.channels | {"interpolated": traces.interpolated}
+    digests = {name: hashlib.sha256(_canonical(values)).hexdigest() for name, values in arrays.items()}
+    about = {name: values.astype(str).tolist() for name, values in traces.about.items()}
+    return fingerprint(about, digests, traces.step_minutes, traces.origin)
+
+
+def _canonical(values: np.ndarray) -> bytes:
+    return np.where(np.isnan(values), np.float32("nan"), values).tobytes()  # NaN has many bit patterns.
+
+
+def write_traces(traces: TraceSet, path: Path, attributes: dict[str, str] | None = None) -> None:
+    """Writes the store at `path`. Its folder, which holds only the store and a manifest, is sealed."""
+    per_step = traces.channels | {"time": traces.time, "interpolated": traces.interpolated}
+    dataset = xr.Dataset(
+        {name: ("trace", values, _ATTRIBUTES.get(name)) for name, values in traces.about.items()}
+        | {name: ("step", values, _ATTRIBUTES.get(name)) for name, values in per_step.items()},
+        attrs={
+            "Conventions": "CF-1.11",
+            "featureType": "timeSeries",
+            "origin": traces.origin,
+            "step_minutes": traces.step_minutes,
+            **(attributes or {}),
+        },
+    )
+    for name, variable in dataset.variables.items():
+        if name in per_step:
+            variable.encoding["chunks"] = (min(_CHUNK_STEPS, variable.size),)
+        if variable.dtype.kind == "M":
+            variable.encoding |= {"units": "seconds since 1970-01-01", "dtype": "int64"}
+    with sealed(path.parent) as draft:
+        dataset.to_zarr(draft / path.name, consolidated=False)
+
+
+def read_traces(path: Path) -> TraceSet:
+    verify(path.parent)
+    with _open(path) as dataset:
+        about = {str(name): array.values for name, array in dataset.variables.items() if "trace" in array.dims}
+        return TraceSet(
+            about | {name: np.array(about[name].tolist(), object) for name in _TEXTS},
+            {name: dataset[name].values for name in CHANNELS if name in dataset},
+            dataset["interpolated"].values,
+            dataset.attrs["step_minutes"],
+            dataset.attrs["origin"],
+        )
+
+
+def schema_faults(path: Path) -> list[str]:
+    """Where a store departs from the layout that its readers rely on."""
+    with _open(path) as dataset:
+        expected = (*_TEXTS, "start", "length", "lat", "lon", "time", "interpolated", *PROPERTIES)
+        faults = [f"'{name}' is missing" for name in expected if name not in dataset.variables]
+        faults += [
+            f"'{name}' is not in {quantity.cf_unit}"
+            for name, quantity in (CHANNELS | PROPERTIES).items()
+            if name in dataset and dataset[name].attrs.get("units") != quantity.cf_unit
+        ]
+        if "length" in dataset and dataset["length"].sum() != dataset.sizes["step"]:
+            faults.append("the traces' lengths do not add up to the number of steps")
+        return faults
+
+
+def _open(path: Path) -> xr.Dataset:
+    seconds = xr.coders.CFDatetimeCoder(time_unit="s")
+    return xr.open_dataset(path, engine="zarr", consolidated=False, decode_times=seconds)
+
+
+def as_table(traces: TraceSet, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Per-step arrays as a table that starts with `site` and `time` (UTC)."""
+    codes, names = pd.factorize(traces.about["site"])
+    site = pd.Categorical.from_codes(traces.per_step(codes), names)
+    return pd.DataFrame({"site": site, "time": pd.DatetimeIndex(traces.time, tz="UTC"), **columns})
