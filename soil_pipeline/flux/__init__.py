@@ -1,0 +1,1 @@
+"""The flux model: features, network, training, folds, calibration and metrics."""

@@ -1,0 +1,45 @@
+"""Scores a fold's model on the fold's test steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from soil_pipeline.flux.baseline import curve_baseline
+from soil_pipeline.flux.features import soil_state
+from soil_pipeline.flux.metrics import Score, site_scores
+from soil_pipeline.flux.model import FluxModel
+from soil_pipeline.flux.splits import Split
+from soil_pipeline.traces.store import as_table
+from soil_pipeline.traces.traceset import TraceSet
+
+
+class Evaluation(NamedTuple):
+    scores: pd.DataFrame  # site, model, n, r2, rmse, outside
+    predictions: pd.DataFrame  # site, time, trace, observed, curve, t_soil, theta_soil, and the model's outputs
+
+
+def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
+    chosen = traces.traces_with(split.test)
+    subset, steps = traces.select(chosen), traces.per_step(chosen)
+    test = split.test[steps]
+    curve = curve_baseline(traces, split.train, model.settings.input_mode)[steps]
+    outputs = model.predict(subset)
+    outside = model.outside_training(subset)
+    rows = [
+        (site, name, *score, ", ".join(outside[site]))
+        for name, predicted in (("lstm", outputs["flux"]), ("curve", curve))
+        for site, score in site_scores(subset, predicted, test).items()
+    ]
+    scores = pd.DataFrame(rows, columns=["site", "model", *Score._fields, "outside"])
+    t_soil, theta_soil = soil_state(subset, model.settings.input_mode)
+    trace = pd.Categorical.from_codes(subset.per_step(np.arange(len(subset))), subset.about["trace"])
+    columns = {
+        "trace": trace,
+        "observed": subset.channel("flux"),
+        "curve": curve,
+        "t_soil": t_soil,
+        "theta_soil": theta_soil,
+    }
+    table = as_table(subset, columns | outputs)
+    return Evaluation(scores, table[test & np.isfinite(outputs["flux"])].reset_index(drop=True))

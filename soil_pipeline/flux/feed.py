@@ -1,0 +1,46 @@
+"""Gathers the chunks that a plan names, and runs the network on them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from soil_pipeline.flux.features import HEADS, Examples
+from soil_pipeline.flux.network import FluxNetwork, Outputs, State
+from soil_pipeline.flux.schedule import Column
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Feed:
+    """The examples, loaded once and kept on the device."""
+
+    def __init__(self, examples: Examples, chunk: int, device: torch.device) -> None:
+        self.device = device
+        self.rows = torch.from_numpy(examples.rows).to(device)
+        self.statics = torch.from_numpy(examples.statics).to(device)
+        self.offsets = torch.arange(chunk, device=device)[:, None]
+        self.bits = 1 << torch.arange(examples.statics.shape[1], device=device)
+
+    def batches(self, plan: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each step of the plan: its entry [model, lane, column] and rows [model, step, lane, feature]."""
+        for entry in torch.from_numpy(plan).to(self.device):
+            positions = (entry[:, None, :, Column.START] + self.offsets).clamp_(max=len(self.rows) - 1)
+            yield entry, self.rows.index_select(0, positions.flatten()).unflatten(0, positions.shape)
+
+    def run(self, network: FluxNetwork, entry: Tensor, rows: Tensor, state: State) -> tuple[Outputs, Tensor]:
+        """The network's outputs and the labels that count. Moves `state` on to the chunk's end, in place."""
+        inside = self.offsets < entry[:, None, :, Column.LENGTH]
+        scored = inside & (self.offsets >= entry[:, None, :, Column.WARM_UP])
+        inputs = torch.where(inside[..., None], rows[..., : -len(HEADS)], torch.nan)
+        labels = torch.where(scored[..., None], rows[..., -len(HEADS) :], torch.nan)
+        hidden = entry[..., Column.HIDDEN_STATICS, None] & self.bits > 0
+        statics = self.statics[entry[..., Column.TRACE]].masked_fill(hidden, torch.nan)
+        continues = entry[:, None, :, Column.CONTINUES, None]
+        outputs, after = network(inputs, statics, entry[..., Column.EMBEDDED], State(*(s * continues for s in state)))
+        for carried, value in zip(state, after, strict=True):
+            carried.copy_(value)
+        return outputs, labels

@@ -1,0 +1,88 @@
+"""From traces and splits to finished models. All that is fitted is fitted inside the split."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from soil_pipeline.channels import PROPERTIES, drivers_of
+from soil_pipeline.config.model import ModelSettings
+from soil_pipeline.errors import SoilError
+from soil_pipeline.flux.features import Examples, make_examples, require_channels
+from soil_pipeline.flux.model import Z_90, FluxModel
+from soil_pipeline.flux.network import Shape, stack_weights
+from soil_pipeline.flux.splits import Split
+from soil_pipeline.flux.training import Task, Trained
+from soil_pipeline.traces.traceset import TraceSet
+
+# Trains the tasks somewhere, and yields each one's position and result as it finishes.
+Trainer = Callable[[Examples, Sequence[Task], Shape, ModelSettings], Iterator[tuple[int, Trained]]]
+
+
+def fit_models(
+    traces: TraceSet, splits: Sequence[Split], settings: ModelSettings, trainer: Trainer
+) -> Iterator[tuple[Split, FluxModel]]:
+    """One ensemble for each split, as it finishes."""
+    require_channels(traces, settings.input_mode)
+    sites = sorted(set(traces.about["site"])) if settings.site_embedding else []
+    examples = make_examples(traces, settings, sites)
+    window = traces.steps_in(settings.attention_hours) if settings.attention else 0
+    shape = Shape(examples.inputs.shape[1], examples.statics.shape[1], len(sites), window)
+    tasks = [
+        Task(split.train, split.validation, seed=1000 * settings.seed + member)
+        for split in splits
+        for member in range(settings.members)
+    ]
+    finished: dict[int, dict[int, Trained]] = defaultdict(dict)
+    for position, trained in trainer(examples, tasks, shape, settings):
+        number, member = divmod(position, settings.members)
+        split = splits[number]
+        _refuse_divergence(trained, split, settings)
+        finished[number][member] = trained
+        if len(finished[number]) == settings.members:
+            members = [result for _, result in sorted(finished.pop(number).items())]
+            model = FluxModel(
+                weights=stack_weights([result.weights for result in members]),
+                shape=shape,
+                settings=settings,
+                sites=sites,
+                origin=traces.origin,
+                step_minutes=traces.step_minutes,
+                ranges=_ranges(traces, split.train & examples.driven, settings),
+                curves=[[list(check) for check in result.curve] for result in members],
+            )
+            yield split, _with_fitted_interval(model, traces, split.validation)
+
+
+def _refuse_divergence(trained: Trained, split: Split, settings: ModelSettings) -> None:
+    if not all(np.isfinite(values).all() for values in trained.weights.values()):
+        raise SoilError(
+            f"The loss turned NaN while training {split.title}, and that model was not stored. Lower "
+            f"model.learning_rate in soil.toml (now {settings.learning_rate:g}), and check the inbox's units."
+        )
+
+
+def _ranges(traces: TraceSet, steps: np.ndarray, settings: ModelSettings) -> dict[str, list[float]]:
+    stride = max(1, len(steps) // 50_000) | 1
+    samples = {name: traces.channel(name)[::stride][steps[::stride]] for name in drivers_of(settings.input_mode)}
+    ranges = {
+        name: np.nanquantile(values, [0.002, 0.998]) for name, values in samples.items() if np.isfinite(values).any()
+    }
+    if settings.static_inputs:
+        properties = {name: traces.about[name][traces.traces_with(steps)] for name in PROPERTIES}
+        ranges |= {
+            name: np.nanquantile(values, [0, 1]) for name, values in properties.items() if np.isfinite(values).any()
+        }
+    return {name: limits.tolist() for name, limits in ranges.items()}
+
+
+def _with_fitted_interval(model: FluxModel, traces: TraceSet, validation: np.ndarray) -> FluxModel:
+    """Widens or narrows the interval until it covers 90% of the validation readings."""
+    validation = validation & np.isfinite(traces.channel("flux"))
+    if not validation.any():
+        return model
+    outputs = model.outputs(traces, only=validation)
+    ratio = (traces.channel("flux").clip(min=0) + model.offset) / (outputs["flux"] + model.offset)
+    errors = np.abs(np.log(ratio) / outputs["sigma"])[validation]
+    return replace(model, interval_scale=float(np.nanquantile(errors, 0.9) / Z_90))

@@ -1,0 +1,53 @@
+"""Spreads training tasks over the hardware."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from joblib import Parallel, cpu_count, delayed
+from tqdm import tqdm
+
+from soil_pipeline.config.model import ModelSettings
+from soil_pipeline.flux.features import Examples
+from soil_pipeline.flux.feed import best_device
+from soil_pipeline.flux.network import Shape
+from soil_pipeline.flux.training import Task, Trained, train
+
+_BAR = "Training {total} networks {percentage:3.0f}% |{bar:30}| {elapsed}, {remaining} left"
+
+
+def train_all(
+    examples: Examples, tasks: Sequence[Task], shape: Shape, settings: ModelSettings
+) -> Iterator[tuple[int, Trained]]:
+    """Each task's position and result, as it finishes."""
+    with tqdm(total=len(tasks), bar_format=_BAR, mininterval=1, leave=False) as bar:
+        device = best_device()
+        if device.type == "cuda" or len(tasks) == 1:
+            yield from enumerate(
+                train(examples, tasks, shape, settings, device, lambda share: bar.update(share * 0.999))
+            )
+            return
+        parallel = Parallel(min(cpu_count(), len(tasks)), return_as="generator_unordered", mmap_mode="c")
+        jobs = (delayed(_train_one)(number, examples, task, shape, settings) for number, task in enumerate(tasks))
+        with _one_thread():
+            for result in parallel(jobs):
+                bar.update()
+                yield result
+
+
+def _train_one(
+    number: int, examples: Examples, task: Task, shape: Shape, settings: ModelSettings
+) -> tuple[int, Trained]:
+    with _one_thread():
+        return number, train(examples, [task], shape, settings, torch.device("cpu"))[0]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """While every core has a task, further threads would only spin."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
