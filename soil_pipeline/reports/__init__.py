@@ -1,0 +1,1 @@
+"""Figures and the HTML report. These modules take tables and know nothing of homes."""

@@ -1,0 +1,39 @@
+"""Lays sections out as one self-contained page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+
+from soil_pipeline import __version__
+from soil_pipeline.channels import Origin
+from soil_pipeline.reports.drawing import Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over paragraphs, tables and pictures. All text is escaped."""
+
+    title: str
+    blocks: Sequence[str | pd.DataFrame | Picture]
+
+
+def render_page(name: str, origin: Origin, sections: Sequence[Section]) -> str:
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    environment.filters["cell"] = format_cell
+    environment.tests["table"] = lambda block: isinstance(block, pd.DataFrame)
+    return environment.get_template("page.html").render(
+        name=name, origin=origin, sections=sections, version=__version__
+    )
+
+
+def format_cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, pd.Timestamp):
+        return f"{value:%Y-%m-%d}"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3f}"
+    return str(value)
