@@ -1,0 +1,1 @@
+soil_pipeline/defs/dagster.yaml

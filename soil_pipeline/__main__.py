@@ -1,0 +1,3 @@
+from soil_pipeline.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""The `soil-pipeline` command. Its modules import the library inside each command, so that help is quick."""
+
+import logging
+import sys
+
+import typer
+
+from soil_pipeline.cli import pipeline, prediction
+from soil_pipeline.errors import SoilError
+
+app = typer.Typer(
+    help="A digital twin of living soil: CO₂ flux with honest intervals.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for commands in (pipeline, prediction):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    notes = logging.getLogger("soil_pipeline")
+    notes.addHandler(logging.StreamHandler())
+    notes.setLevel(logging.INFO)
+    notes.propagate = False
+    try:
+        app()
+    except (SoilError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,27 @@
+import dagster as dg
+
+from soil_pipeline.config import Settings
+from soil_pipeline.defs import metadata
+from soil_pipeline.defs.partitions import register_sites
+from soil_pipeline.home import Home
+from soil_pipeline.workflow import site_table
+
+
+@dg.asset(group_name="sites")
+def sites(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
+    """The checked site table. Each site becomes a partition."""
+    table = site_table.load_sites(home)
+    register_sites(context.instance, home)
+    context.add_asset_metadata(
+        {"dagster/row_count": len(table), "sites": metadata.table(table.dropna(axis=1, how="all"))}
+    )
+
+
+@dg.asset(group_name="sites", deps=[sites])
+def site_context(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
+    """Each site's soil properties, which are the network's static inputs."""
+    context.add_asset_metadata({"context": metadata.table(site_table.site_context(home).dropna(axis=1, how="all"))})
+
+
+def build(settings: Settings) -> dg.Definitions:
+    return dg.Definitions(assets=[sites, site_context])

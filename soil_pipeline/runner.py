@@ -1,0 +1,100 @@
+"""Brings a home's assets up to date through Dagster, in this process."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, get_args
+
+import dagster as dg
+import pandas as pd
+
+from soil_pipeline.channels import InputMode
+from soil_pipeline.definitions import build_definitions
+from soil_pipeline.defs.instance import open_instance
+from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.flux.splits import Scheme, Splitter
+from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.trace_store import has_traces, present_traces
+from soil_pipeline.workflow.training import present_version
+from soil_pipeline.workflow.validation import metrics_table
+
+log = logging.getLogger(__name__)
+
+_SCHEME_ASSETS = {"random": "random_split", "loyo": "loyo_fold", "loso": "loso_fold"}
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run(home: HomeLike = None, select: str | Sequence[str] = ()) -> pd.DataFrame:
+    """Materializes the selected assets (by default all) and those upstream, with all their partitions.
+
+    Work that is up to date is not done again. Returns the table of reports/metrics.csv.
+    """
+    home = Home.open(home)
+    _materialize(home, [select] if isinstance(select, str) else select)
+    return metrics_table(home) if has_traces(home) else pd.DataFrame()
+
+
+def train(home: HomeLike = None, input_mode: InputMode | None = None, attention: bool | None = None) -> int:
+    """Trains and registers a model, and returns its version. The arguments override soil.toml."""
+    home = _with_model_settings(home, input_mode=input_mode, attention=attention)
+    _materialize(home, ["champion"])
+    return present_version(home, Tracker(home)).number
+
+
+def cv(
+    scheme: Scheme, home: HomeLike = None, input_mode: InputMode | None = None, attention: bool | None = None
+) -> pd.DataFrame:
+    """Cross-validates by one scheme, and returns its rows of reports/metrics.csv."""
+    if scheme not in get_args(Scheme):
+        raise SoilError(f"There is no scheme '{scheme}'. Choose from {listed(get_args(Scheme))}.")
+    home = _with_model_settings(home, input_mode=input_mode, attention=attention)
+    _materialize(home, [_SCHEME_ASSETS[scheme]])
+    metrics = metrics_table(home)
+    if not (metrics["scheme"] == scheme).any():
+        reason = Splitter(present_traces(home).traces, home.settings.model).why_no_fold(scheme)
+        raise SoilError(f"{home.root} has too little data for {scheme}: {reason}.")
+    return metrics[metrics["scheme"] == scheme].reset_index(drop=True)
+
+
+def _with_model_settings(home: HomeLike, **values: Any) -> Home:
+    given = {name: value for name, value in values.items() if value is not None}
+    return Home.open(home, {"model": given} if given else None)
+
+
+def _materialize(home: Home, names: Sequence[str]) -> None:
+    definitions = build_definitions(home)
+    job = definitions.resolve_implicit_global_asset_job_def()
+    with home.lock("run"), open_instance(home) as instance:
+        for partitions, keys in _stages(definitions, names):
+            tags = {}
+            if partitions:
+                if not (everything := partitions.get_partition_keys(dynamic_partitions_store=instance)):
+                    continue
+                tags = {
+                    "dagster/asset_partition_range_start": everything[0],
+                    "dagster/asset_partition_range_end": everything[-1],
+                }
+            log.info("Bringing %s up to date.", ", ".join(key.to_user_string() for key in keys))
+            result = job.execute_in_process(_QUIET, instance, asset_selection=keys, tags=tags)
+            for check in result.get_asset_check_evaluations():
+                if not check.passed:
+                    log.warning("Check '%s' failed. %s", check.check_name, check.description or "")
+
+
+def _stages(
+    definitions: dg.Definitions, names: Sequence[str]
+) -> Iterator[tuple[dg.PartitionsDefinition | None, list[dg.AssetKey]]]:
+    """The assets in order, in groups that one run can hold: a run has one kind of partition."""
+    graph = definitions.resolve_asset_graph()
+    known = [key.to_user_string() for key in graph.toposorted_asset_keys]
+    if unknown := [name for name in names if name not in known]:
+        raise SoilError(f"This home has no asset {listed(unknown)}. It has {listed(known, most=50)}.")
+    wanted = dg.AssetSelection.assets(*(names or known)).upstream().resolve(graph)
+    ordered = [
+        key
+        for level in graph.toposorted_asset_keys_by_level
+        for key in sorted(level & wanted, key=lambda key: (graph.get(key).is_partitioned, key))
+    ]
+    for partitions, keys in groupby(ordered, lambda key: graph.get(key).partitions_def):
+        yield partitions, list(keys)

@@ -1,0 +1,1 @@
+"""What each asset and command does to a home. These modules know homes and MLflow, but not Dagster."""

@@ -1,0 +1,29 @@
+"""Makes a new home."""
+
+import os
+from pathlib import Path
+
+from soil_pipeline.config.file import Tables, render_settings
+from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.home import SETTINGS_FILE, Home
+
+TEMPLATES: dict[str, Tables] = {
+    "measured": {"model": {"input_mode": "sensor"}},
+}
+
+
+def init(directory: str | os.PathLike[str], template: str = "measured") -> Home:
+    """Makes a home in `directory`, keeping any files that it already has."""
+    root = Path(directory).expanduser()
+    if template not in TEMPLATES:
+        raise SoilError(f"There is no template '{template}'. Choose from {listed(TEMPLATES)}.")
+    if (root / SETTINGS_FILE).exists():
+        raise SoilError(f"{root} is already a home. Edit its {SETTINGS_FILE}, or name a new folder.")
+    root.mkdir(parents=True, exist_ok=True)
+    (root / SETTINGS_FILE).write_text(render_settings(TEMPLATES[template]), encoding="utf-8")
+    home = Home.open(root)
+    for folder in (home.inbox, home.forecasts, home.reports):
+        folder.mkdir(exist_ok=True)
+    if not home.site_table.exists():
+        home.site_table.write_text("site,lat,lon,timezone\n")
+    return home
