@@ -1,0 +1,20 @@
+import pandas as pd
+import pytest
+
+from soil_pipeline import SoilError
+from soil_pipeline.export import write_table
+
+
+def test_a_spreadsheet_finds_no_formula(tmp_path):
+    write_table(pd.DataFrame({"site": ["=1+1", "-5", "plot", None], "flux": -1.5}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().split() == ["site,flux", "'=1+1,-1.5", "-5,-1.5", "plot,-1.5", ",-1.5"]
+
+
+def test_parquet_keeps_text_as_it_is(tmp_path):
+    write_table(pd.DataFrame({"site": ["=1+1"]}), tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["site"].tolist() == ["=1+1"]
+
+
+def test_other_endings_are_refused(tmp_path):
+    with pytest.raises(SoilError, match="must end in"):
+        write_table(pd.DataFrame(), tmp_path / "out.txt")

@@ -1,0 +1,115 @@
+"""The whole graph, through real Dagster, MLflow and zarr."""
+
+import io
+
+import dagster as dg
+import numpy as np
+import pandas as pd
+import pytest
+
+import soil_pipeline
+from soil_pipeline import SoilError
+from soil_pipeline.defs.instance import open_instance
+from soil_pipeline.reports.validation import diagnose
+from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow import results
+from soil_pipeline_tests.homes import SITES, command, measured_home, readings
+
+
+def mlflow_runs(home):
+    tracker = Tracker(home)
+    return {run.info.run_name: run for run in tracker.client.search_runs([tracker.experiment_id])}
+
+
+def test_every_fold_is_scored_beside_the_baseline(finished_home):
+    metrics = pd.read_csv(finished_home.reports / "metrics.csv")
+    assert metrics.columns.tolist() == ["scheme", "fold", "model", "origin", "n", "r2", "rmse"]
+    for model in ("lstm", "curve"):
+        folds = metrics[metrics["model"] == model].groupby("scheme")["fold"].agg(set).to_dict()
+        assert folds == {"random": {"all"}, "loyo": {"2022", "2023"}, "loso": set(SITES)}
+    assert set(metrics["origin"]) == {"measured"}
+
+
+def test_a_backfill_is_one_run_with_metadata_for_each_partition(finished_home):
+    with open_instance(finished_home) as instance:
+        records = instance.fetch_materializations(dg.AssetKey("loso_fold"), limit=3).records
+    assert len({record.run_id for record in records}) == 1
+    assert len({record.asset_materialization.metadata["rmse"].value for record in records}) == 3
+
+
+def test_mlflow_has_each_fold_under_its_parent_with_lineage(finished_home):
+    runs = mlflow_runs(finished_home)
+    fold, parent = runs["loso east"], runs["loso cross-validation"]
+    metrics = pd.read_csv(finished_home.reports / "metrics.csv").set_index(["scheme", "model", "fold"]).sort_index()
+    assert fold.data.tags["mlflow.parentRunId"] == parent.info.run_id
+    assert fold.data.metrics["r2"] == pytest.approx(metrics.loc[("loso", "lstm", "east"), "r2"])
+    assert parent.data.metrics["median_r2"] == pytest.approx(metrics.loc[("loso", "lstm"), "r2"].median())
+    assert {"traces", "inbox/readings.csv"} <= {used.dataset.name for used in fold.inputs.dataset_inputs}
+    with open_instance(finished_home) as instance:
+        assert instance.has_run(fold.data.tags["dagster_run"])
+
+
+def test_a_second_run_trains_and_logs_nothing(finished_home):
+    def stored():
+        return {path: path.stat().st_mtime_ns for path in finished_home.root.rglob("weights.safetensors")}
+
+    before = stored(), len(mlflow_runs(finished_home))
+    finished = command("run", "--home", finished_home.root)
+    assert "report.html" in finished.stdout
+    assert "Training" not in finished.stderr
+    assert (stored(), len(mlflow_runs(finished_home))) == before
+
+
+def test_the_report_is_self_contained(finished_home):
+    page = (finished_home.reports / "report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("src=") >= 5
+
+
+def test_the_report_tells_low_variance_from_extrapolation():
+    scores = pd.DataFrame({"r2": [0.9, -3, -1, 0.1], "rmse": [0.3, 0.02, 2, 1], "outside": ["", "", "clay_pct", ""]})
+    assert diagnose(scores).tolist() == ["good", "low variance", "extrapolation", "unexplained"]
+
+
+def test_the_command_and_the_registered_model_predict_alike(finished_home, tmp_path):
+    import mlflow
+
+    table = readings("north", days=4).drop(columns="flux")
+    table.drop(columns="site").to_csv(tmp_path / "new.csv", index=False)
+    printed = command("predict", tmp_path / "new.csv", "--site", "north", "--home", finished_home.root)
+    predicted = pd.read_csv(io.StringIO(printed.stdout))
+    assert predicted.columns.tolist()[:5] == ["site", "time", "flux", "flux_lo", "flux_hi"]
+    assert ((predicted["flux_lo"] < predicted["flux"]) & (predicted["flux"] < predicted["flux_hi"])).sum() == 96
+    mlflow.set_tracking_uri(Tracker(finished_home).uri)
+    served = mlflow.pyfunc.load_model("models:/soil-flux@champion").predict(table)
+    np.testing.assert_allclose(served["flux"], predicted["flux"], rtol=1e-4)
+
+
+def test_a_retry_reuses_the_finished_folds(tmp_path, monkeypatch):
+    home, sealed = measured_home(tmp_path, model={"steps": 2, "members": 1}), results.sealed
+
+    def fail_on_the_second(folder):
+        if any(folder.parent.iterdir()):
+            raise OSError("no space left")
+        return sealed(folder)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="no space"):
+        patch.setattr(results, "sealed", fail_on_the_second)
+        soil_pipeline.cv("loso", home)
+    (first,) = home.state("folds").iterdir()
+    written = first.stat().st_mtime_ns
+    assert set(soil_pipeline.cv("loso", home)["fold"]) == set(SITES)
+    assert first.stat().st_mtime_ns == written
+
+
+def test_one_site_is_too_few_for_loso(tmp_path):
+    with pytest.raises(SoilError, match="only 'north' has any"):
+        soil_pipeline.cv("loso", measured_home(tmp_path, ["north"]))
+
+
+def test_an_empty_inbox_gets_one_message_and_no_traceback(tmp_path):
+    home = measured_home(tmp_path)
+    (home.inbox / "readings.csv").unlink()
+    failed = command("run", "--home", tmp_path)
+    assert failed.returncode == 1
+    assert f"{home.inbox} has no readings" in failed.stderr
+    assert "Traceback" not in failed.stderr
