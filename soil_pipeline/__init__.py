@@ -13,7 +13,17 @@ _FUNCTIONS = {
     "run": "runner",
     "train": "runner",
     "cv": "runner",
+    "ui": "ui_servers",
+    "inspect": "workflow.inspection",
     "predict": "workflow.prediction",
+    "totals": "workflow.totals",
+    "compare": "workflow.champion",
+    "promote": "workflow.champion",
+    "prune": "workflow.pruning",
+    "downscale": "workflow.downscaling",
+    "outlook": "workflow.outlook",
+    "train_soilformer": "soilformer.commands",
+    "fill_table": "soilformer.commands",
 }
 
 

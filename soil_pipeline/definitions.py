@@ -8,9 +8,22 @@ from soil_pipeline.config import Settings
 from soil_pipeline.home import SETTINGS_FILE, Home, default_root
 
 with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-    from soil_pipeline.defs import champion, model, predictions, readings, report, sites, traces, validation
+    from soil_pipeline.defs import (
+        automation,
+        champion,
+        forecast,
+        model,
+        predictions,
+        readings,
+        report,
+        sites,
+        soilformer,
+        sources,
+        traces,
+        validation,
+    )
 
-_PARTS = (sites, readings, traces, model, champion, predictions, validation)
+_PARTS = (sites, sources, soilformer, readings, traces, model, champion, predictions, validation, forecast, automation)
 
 
 def build_definitions(home: Home) -> dg.Definitions:

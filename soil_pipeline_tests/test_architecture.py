@@ -11,7 +11,7 @@ PACKAGE = Path(soil_pipeline.__file__).parent
 # From the top down. A module imports from its own line and the lines below.
 LAYERS = [
     "__main__ cli",
-    "runner ui",
+    "runner ui_servers",
     "definitions",
     "defs",
     "workflow serving",
@@ -49,7 +49,7 @@ def test_imports_point_down():
 
 
 @pytest.mark.parametrize(
-    ("library", "users"), [("mlflow", {"tracking"}), ("dagster", {"defs", "definitions", "runner", "ui"})]
+    ("library", "users"), [("mlflow", {"tracking"}), ("dagster", {"defs", "definitions", "runner", "ui_servers"})]
 )
 def test_frameworks_stay_at_the_edge(library, users):
     assert {part for part, module in imports() if module.split(".")[0] == library} <= users

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from soil_pipeline.cli import pipeline, prediction
+from soil_pipeline.cli import forecast, maintenance, pipeline, prediction, readings, registry, soilformer
 from soil_pipeline.errors import SoilError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (pipeline, prediction):
+for commands in (pipeline, readings, prediction, registry, forecast, soilformer, maintenance):
     app.add_typer(commands.app)
 
 

@@ -18,6 +18,7 @@ from soil_pipeline.flux.splits import Split
 from soil_pipeline.home import Home
 from soil_pipeline.storage import fingerprint, sealed, verify
 from soil_pipeline.tracking import Run
+from soil_pipeline.workflow.hardware import trainer_for
 from soil_pipeline.workflow.trace_store import StoredTraces
 
 if TYPE_CHECKING:
@@ -102,9 +103,8 @@ def train_results(
     """Trains the splits side by side, and stores each as it finishes."""
     from soil_pipeline.flux.evaluation import evaluate
     from soil_pipeline.flux.fitting import fit_models
-    from soil_pipeline.flux.workers import train_all
 
-    for split, model in fit_models(stored.traces, splits, settings, train_all):
+    for split, model in fit_models(stored.traces, splits, settings, trainer_for(home)):
         result = Result.of(home, stored, split.scheme, split.fold, settings)
         evaluation = evaluate(model, stored.traces, split)
         with sealed(result.folder) as draft:

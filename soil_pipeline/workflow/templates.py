@@ -9,6 +9,8 @@ from soil_pipeline.home import SETTINGS_FILE, Home
 
 TEMPLATES: dict[str, Tables] = {
     "measured": {"model": {"input_mode": "sensor"}},
+    "cosore": {"model": {"input_mode": "sensor"}, "cosore": {"enabled": True}},
+    "era5": {"data": {"weather": "era5"}, "model": {"input_mode": "era5-extended"}, "surveys": {"enabled": True}},
 }
 
 

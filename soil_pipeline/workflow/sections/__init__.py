@@ -1,0 +1,1 @@
+"""What each feature adds to the report. Each module has `sections(home, tracker)`."""
