@@ -30,6 +30,8 @@ CHANNELS = {
     "soc": Quantity("soil organic carbon", "g C/m²", "g m-2", 0, 200_000),
 }
 
+NOISY = "_noisy"  # Ends the name of a simulated instrument's view of a channel.
+
 # The network's optional static inputs.
 PROPERTIES = {
     "clay_pct": Quantity("clay", "%", "percent", 0, 100),

@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+from typing import Literal
+
+from soil_pipeline.config.section import Section, setting
+
+Ablation = Literal["attention", "input_mode", "static_inputs", "site_embedding"]
+
+
+@dataclass(frozen=True)
+class ExperimentSettings(Section):
+    """Ablations. Each changes one thing in the model's settings."""
+
+    ablations: tuple[Ablation, ...] = setting(
+        ("attention",), "Any of: attention, input_mode, static_inputs, site_embedding."
+    )
+    schemes: tuple[Literal["random", "loyo", "loso"], ...] = setting(("random",), "Any of: random, loyo, loso.")
+    seeds: int = setting(1, "How many seeds each is repeated with.", ge=1, le=20)

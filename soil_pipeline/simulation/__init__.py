@@ -1,0 +1,1 @@
+"""The simulated twin: weather, land surface, microbes and sensor noise. NumPy only."""
