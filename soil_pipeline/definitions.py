@@ -9,6 +9,7 @@ from soil_pipeline.home import SETTINGS_FILE, Home, default_root
 
 with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
     from soil_pipeline.defs import (
+        ablations,
         automation,
         champion,
         forecast,
@@ -23,7 +24,20 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         validation,
     )
 
-_PARTS = (sites, sources, soilformer, readings, traces, model, champion, predictions, validation, forecast, automation)
+_PARTS = (
+    sites,
+    sources,
+    soilformer,
+    readings,
+    traces,
+    model,
+    champion,
+    predictions,
+    validation,
+    ablations,
+    forecast,
+    automation,
+)
 
 
 def build_definitions(home: Home) -> dg.Definitions:

@@ -15,15 +15,20 @@ app = typer.Typer()
 ModeOption = Annotated[InputMode | None, typer.Option(help="Overrides soil.toml.")]
 AttentionOption = Annotated[bool | None, typer.Option("--attention/--no-attention", help="Overrides soil.toml.")]
 
+_NEXT_STEPS = {
+    "measured": "List your sites in sites.csv, and put your files in inbox/. ",
+    "era5": "List your sites in sites.csv, and put your CDS key in ~/.cdsapirc. ",
+}
+
 
 @app.command()
 def init(
     directory: Annotated[Path, typer.Argument(metavar="DIR")],
-    template: Annotated[str, typer.Option(help="measured.")] = "measured",
+    template: Annotated[str, typer.Option(help="demo, measured, cosore or era5.")] = "measured",
 ) -> None:
     """Make a home: the folder that holds a project."""
     soil_pipeline.init(directory, template)
-    typer.echo(f"Made {directory}. List your sites in sites.csv and put your files in inbox/. Then:", err=True)
+    typer.echo(f"Made {directory}. {_NEXT_STEPS.get(template, '')}Then:", err=True)
     typer.echo(f"  soil-pipeline run --home {shlex.quote(str(directory))}", err=True)
 
 
@@ -42,6 +47,7 @@ def run(
         typer.echo(summarize(metrics).to_string(index=False, float_format="{:.3f}".format))
     if not select or "report" in select:
         typer.echo(f"Report: {opened.reports / 'report.html'}")
+        typer.echo(f"Explore it: soil-pipeline ui --home {shlex.quote(str(opened.root))}")
 
 
 @app.command()

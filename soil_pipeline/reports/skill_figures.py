@@ -93,7 +93,9 @@ def site_map(scores: pd.DataFrame, origin: Origin) -> tuple["Figure", str]:
 
 
 @picture
-def trace_with_attention(trace: pd.DataFrame, title: str, origin: Origin) -> tuple["Figure", str]:
+def trace_with_attention(
+    trace: pd.DataFrame, title: str, origin: Origin, marks: Mapping[str, np.datetime64] | None = None
+) -> tuple["Figure", str]:
     series = trace.set_index("time").select_dtypes("number")
     series = series.asfreq(series.index.to_series().diff().min()) if len(series) > 1 else series
     attends = "attention" in series
@@ -119,6 +121,9 @@ def trace_with_attention(trace: pd.DataFrame, title: str, origin: Origin) -> tup
     )
     flux.plot(series["observed"], ".", color=OBSERVED, markersize=1.5, label=origin)
     flux.plot(series["flux"], color=OURS, linewidth=0.9, label="predicted")
+    for (label, time), color in zip((marks or {}).items(), (OBSERVED, ACCENT), strict=False):
+        if series.index[0] <= pd.Timestamp(time, tz="UTC") <= series.index[-1]:
+            flux.axvline(pd.Timestamp(time, tz="UTC"), color=color, linestyle="--", linewidth=1, label=label)
     flux.set_ylabel(FLUX_UNIT)
-    figure.legend(*flux.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.legend(*flux.get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return figure, f"{title}. Attention is the weight that later steps give to each step."

@@ -9,11 +9,19 @@ from soil_pipeline.reports.validation import data_section
 from soil_pipeline.storage import published
 from soil_pipeline.traces.summary import coverage
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.sections import forecast, predictions, promotion, soilformer, sources, validation
+from soil_pipeline.workflow.sections import (
+    experiments,
+    forecast,
+    predictions,
+    promotion,
+    soilformer,
+    sources,
+    validation,
+)
 from soil_pipeline.workflow.trace_store import present_traces
 from soil_pipeline.workflow.validation import metrics_table
 
-_PARTS = (predictions, validation, promotion, forecast, soilformer, sources)
+_PARTS = (predictions, validation, experiments, promotion, forecast, soilformer, sources)
 
 
 def write_report(home: Home, tracker: Tracker) -> Path:

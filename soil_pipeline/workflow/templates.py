@@ -8,6 +8,13 @@ from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.home import SETTINGS_FILE, Home
 
 TEMPLATES: dict[str, Tables] = {
+    "demo": {
+        "data": {"weather": "generated"},
+        "model": {"input_mode": "era5-extended", "members": 1, "steps": 1200},
+        "simulation": {"deployments_per_year": 5},
+        "forecast": {"stand_in": True, "fine_tune_epochs": 2},
+        "soilformer": {"source": "simulated"},
+    },
     "measured": {"model": {"input_mode": "sensor"}},
     "cosore": {"model": {"input_mode": "sensor"}, "cosore": {"enabled": True}},
     "era5": {"data": {"weather": "era5"}, "model": {"input_mode": "era5-extended"}, "surveys": {"enabled": True}},
@@ -26,6 +33,12 @@ def init(directory: str | os.PathLike[str], template: str = "measured") -> Home:
     home = Home.open(root)
     for folder in (home.inbox, home.forecasts, home.reports):
         folder.mkdir(exist_ok=True)
-    if not home.site_table.exists():
+    if home.site_table.exists():
+        return home
+    if template == "demo":
+        from soil_pipeline.workflow.simulation import demo_site_table
+
+        demo_site_table().to_csv(home.site_table, index=False)
+    else:
         home.site_table.write_text("site,lat,lon,timezone\n")
     return home

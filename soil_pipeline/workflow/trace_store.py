@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import pandas as pd
+
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
+from soil_pipeline.simulation.sensors import as_sensed
+from soil_pipeline.simulation.twin import simulate
 from soil_pipeline.sites import read_deployments
 from soil_pipeline.storage import file_digest, published
 from soil_pipeline.traces.align import assemble
@@ -14,6 +18,7 @@ from soil_pipeline.traces.store import read_traces, traces_fingerprint, write_tr
 from soil_pipeline.traces.traceset import TraceSet
 from soil_pipeline.tracking import Source
 from soil_pipeline.workflow.readings import inbox_records, inbox_sources
+from soil_pipeline.workflow.simulation import generated_records
 from soil_pipeline.workflow.site_table import site_context
 
 
@@ -31,16 +36,22 @@ class StoredTraces:
         return _read_once(self.path)
 
 
-_read_once = lru_cache(maxsize=1)(read_traces)
+@lru_cache(maxsize=1)
+def _read_once(path: Path) -> TraceSet:
+    return as_sensed(read_traces(path))
 
 
 def build_traces(home: Home) -> StoredTraces:
     """Joins the sources into a store, unless an equal one exists, and makes it the present one."""
     sites, settings = site_context(home), home.settings.data
     records = inbox_records(home, sites, settings.step_minutes)
+    for site, weather in _weather_records(home, sites).items():
+        records[site] = records[site].combine_first(weather) if site in records else weather
     if not records:
         raise SoilError(f"{home.inbox} has no readings. Put a table with site, time and channels there.")
     traces = assemble(records, sites, read_deployments(home.deployment_table, sites), settings)
+    if settings.weather != "none" and "flux" not in traces.channels:
+        traces = simulate(traces, home.settings.simulation)
     name = traces_fingerprint(traces)
     if not _store_path(home, name).exists():
         write_traces(traces, _store_path(home, name))
@@ -52,6 +63,10 @@ def build_traces(home: Home) -> StoredTraces:
     with published(_pointer(home)) as draft:
         draft.write_text(json.dumps({"fingerprint": name, "sources": sources}))
     return present_traces(home)
+
+
+def _weather_records(home: Home, sites: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return generated_records(home, sites) if home.settings.data.weather == "generated" else {}
 
 
 def has_traces(home: Home) -> bool:
