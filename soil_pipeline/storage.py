@@ -2,19 +2,38 @@
 
 import hashlib
 import json
+import logging
+import os
 import shutil
-import tempfile
+import traceback
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from soil_pipeline.errors import SoilError
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-DRAFT_PREFIX = ".draft-"
+DRAFT_PREFIX = ".soil-draft-"
+# SQLite, Arrow and safetensors each wrap the system's error in a type of their own.
+_NO_ROOM = (
+    "No space left on device",
+    "Disk quota exceeded",
+    "File too large",
+    "database or disk is full",
+    "disk I/O error",
+)
+
+
+class Damaged(SoilError):
+    """A sealed folder's files are not the ones that were written."""
 
 
 def fingerprint(*parts: Any) -> str:
@@ -33,20 +52,79 @@ def file_digest(path: Path) -> str:
 
 
 @contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Turns a full disk into a message that names `path`, whichever library ran into it."""
+    try:
+        yield
+    except SoilError:
+        raise
+    except Exception as error:
+        account = "".join(traceback.format_exception(error))
+        for reason in _NO_ROOM:
+            if reason in account:
+                raise SoilError(
+                    f"Cannot write to {path}: {reason}. Free some space on that disk, as `soil-pipeline prune` "
+                    "does, and run again. Finished work is kept."
+                ) from error
+        raise
+
+
+@contextmanager
 def published(path: Path) -> Iterator[Path]:
     """Yields a path to write a file or folder to, and renames it to `path` if the block succeeds.
 
     A file replaces the old one. A folder is immutable: if another process got there first, its copy stays.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    aside = Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=path.parent))
-    try:
+    with writing_to(path), _aside(path.parent) as aside:
         draft = aside / path.name
         yield draft
-        if not (draft.is_dir() and path.is_dir()):
+        for written in (draft, *draft.rglob("*")):
+            _flush(written)
+        try:
             draft.replace(path)
+        except OSError:
+            if not (draft.is_dir() and path.is_dir()):
+                raise
+        _flush(path.parent)
+
+
+@contextmanager
+def _aside(folder: Path) -> Iterator[Path]:
+    """An empty folder within `folder`. Its lock tells it from one that a killed process left."""
+    folder.mkdir(parents=True, exist_ok=True)
+    remove_abandoned_drafts(folder)
+    aside = folder / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
+    with _removed_after(aside):
+        aside.mkdir()
+        yield aside
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    for aside in filter(Path.is_dir, folder.glob(f"{DRAFT_PREFIX}*")):
+        with suppress(OSError), _removed_after(aside):  # A lock that is held raises TimeoutError, an OSError.
+            log.debug("Removing %s.", aside)
+
+
+@contextmanager
+def _removed_after(aside: Path) -> Iterator[None]:
+    lock = aside.with_name(f"{aside.name}.lock")
+    held = FileLock(lock).acquire(blocking=False)
+    try:
+        with held:
+            yield
     finally:
         shutil.rmtree(aside, ignore_errors=True)
+        lock.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    """Without this, a power cut can keep the rename and lose the contents."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -62,16 +140,32 @@ def sealed(folder: Path) -> Iterator[Path]:
 
 def verify(folder: Path) -> None:
     """Refuses a sealed folder that is damaged, or that a newer release wrote."""
-    remedy = f"Restore {folder} from a backup, or delete it and run again."
+    if damaged := _first_damaged(folder):
+        raise Damaged(
+            f"{damaged} is missing or damaged. Restore {folder} from a backup, or make it again: "
+            "in a home, `soil-pipeline run` does."
+        )
+
+
+def keep_if_whole(folder: Path) -> bool:
+    """Whether a sealed folder is there to be used. A damaged one is removed, for the caller to make again."""
+    if not folder.exists():
+        return False
+    if damaged := _first_damaged(folder):
+        log.warning("%s is missing or damaged, so %s is discarded.", damaged, folder.name)
+        shutil.rmtree(folder)
+    return not damaged
+
+
+def _first_damaged(folder: Path) -> Path | None:
     try:
         manifest = json.loads((folder / MANIFEST).read_text())
-    except (FileNotFoundError, ValueError) as error:
-        raise SoilError(f"{folder / MANIFEST} is missing or damaged. {remedy}") from error
-    if manifest["format"] > FORMAT_VERSION:
-        raise SoilError(
-            f"{folder} has format {manifest['format']}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade soil-pipeline."
-        )
-    for name, digest in manifest["files"].items():
-        if not (folder / name).is_file() or file_digest(folder / name) != digest:
-            raise SoilError(f"{folder / name} is missing or damaged. {remedy}")
+        if manifest["format"] > FORMAT_VERSION:
+            raise SoilError(
+                f"{folder} has format {manifest['format']}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade soil-pipeline."
+            )
+        digests = {folder / name: digest for name, digest in manifest["files"].items()}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return folder / MANIFEST
+    return next((path for path, digest in digests.items() if not path.is_file() or file_digest(path) != digest), None)
