@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,6 +25,15 @@ def default_root() -> Path:
     return Path(os.environ.get("SOIL_HOME") or ".")
 
 
+def _over_environment(overrides: Tables) -> Tables:
+    """Lays the overrides over the settings in variables such as SOIL__CLUSTER__SCHEDULER."""
+    tables = {name: dict(values) for name, values in overrides.items()}
+    for variable, value in os.environ.items():
+        if match := re.fullmatch(r"soil__(\w+?)__(\w+)", variable.lower()):
+            tables.setdefault(match[1], {}).setdefault(match[2], value)
+    return tables
+
+
 @dataclass(frozen=True)
 class Home:
     root: Path
@@ -40,7 +50,7 @@ class Home:
                 f"{root} is not a home: it has no {SETTINGS_FILE}. "
                 "Name one with --home, or make one with `soil-pipeline init DIR`."
             )
-        return cls(root, read_settings(root / SETTINGS_FILE, overrides))
+        return cls(root, read_settings(root / SETTINGS_FILE, _over_environment(overrides or {})))
 
     @property
     def site_table(self) -> Path:

@@ -6,3 +6,17 @@ concurrency:
   pools:
     default_limit: 1
     granularity: run
+
+# A queued run starts within a second.
+run_queue:
+  dequeue_interval_seconds: 1
+
+# A run that is killed while it starts gives up its place in the pool.
+run_monitoring:
+  enabled: true
+  poll_interval_seconds: 30
+
+# The notes that the commands print appear in each run's log.
+python_logs:
+  managed_python_loggers: [soil_pipeline]
+  python_log_level: INFO

@@ -1,17 +1,25 @@
 """The Dagster instance that keeps a home's runs."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
 
 from soil_pipeline.home import Home
-from soil_pipeline.storage import published
+from soil_pipeline.storage import published, writing_to
 
 
 def instance_folder(home: Home) -> Path:
-    """The value of DAGSTER_HOME for this home. Users may edit the dagster.yaml in it."""
+    """The value of DAGSTER_HOME for this home. Users may edit the dagster.yaml in it.
+
+    A deployment names its own instance in SOIL_DAGSTER_HOME. A user's DAGSTER_HOME is not taken, because the
+    homes that shared it would overwrite each other's partitions.
+    """
+    if deployed := os.environ.get("SOIL_DAGSTER_HOME"):
+        return Path(deployed)
     folder = home.state("dagster")
     if not (folder / "dagster.yaml").exists():
         with published(folder / "dagster.yaml") as draft:
@@ -19,7 +27,11 @@ def instance_folder(home: Home) -> Path:
     return folder
 
 
-def open_instance(home: Home) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
-    with home.lock("dagster"):
-        return dg.DagsterInstance.from_config(str(instance_folder(home)))
+    with writing_to(home.root):
+        with home.lock("dagster"):
+            instance = dg.DagsterInstance.from_config(str(instance_folder(home)))
+        with instance:
+            yield instance
