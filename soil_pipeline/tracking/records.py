@@ -1,0 +1,43 @@
+"""What goes into MLflow and comes out of it, as plain values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+CHAMPION = "champion"
+
+
+class Source(NamedTuple):
+    """A data set that a result came from."""
+
+    name: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one MLflow run records. Its fingerprint keeps it from being logged twice."""
+
+    name: str
+    fingerprint: str
+    sources: Sequence[Source]
+    params: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    curves: Mapping[str, Sequence[tuple[int, float]]] = field(default_factory=dict)
+    tags: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[Path] = ()
+    parent: str | None = None
+    builds_on: str = "none"  # A model's URI, such as models:/soil-flux/3.
+
+
+class Logged(NamedTuple):
+    run_id: str
+    params: dict[str, str]
+    metrics: dict[str, float]
+
+
+class Version(NamedTuple):
+    number: int
+    fingerprint: str
+    run_id: str

@@ -1,0 +1,230 @@
+"""A home's runs and model versions, in its own database or on a server."""
+
+import json
+import math
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from soil_pipeline.errors import SoilError
+from soil_pipeline.home import Home
+from soil_pipeline.storage import Damaged, keep_if_whole, published, verify, writing_to
+from soil_pipeline.tracking.connection import connect, explained, without_credentials
+from soil_pipeline.tracking.database import Database
+from soil_pipeline.tracking.provenance import code_version, environment_files
+from soil_pipeline.tracking.records import CHAMPION, Logged, Run, Version
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+
+
+class Tracker:
+    """A home's view of MLflow, for work done in the given Dagster run."""
+
+    def __init__(self, home: Home, dagster_run: str = "none") -> None:
+        self.home, self.dagster_run = home, dagster_run
+        self.settings = home.settings.tracking
+        self._database = Database(home)
+
+    @cached_property
+    def uri(self) -> str:
+        return self.settings.uri or self._database.prepare()
+
+    @cached_property
+    def client(self) -> "MlflowClient":
+        return connect(self.uri)
+
+    @cached_property
+    def experiment_id(self) -> str:
+        name, artifacts = self.settings.experiment, None if self.settings.uri else self._database.artifacts.as_uri()
+        with self._session() as client:
+            if client.get_experiment_by_name(name) is None:
+                _create_once(client.create_experiment, name, artifacts)
+            return client.get_experiment_by_name(name).experiment_id
+
+    def run_url(self, run_id: str) -> str:
+        base = self.settings.browser_url or self.settings.uri or f"http://127.0.0.1:{self.settings.ui_port}"
+        return f"{without_credentials(base).rstrip('/')}/#/experiments/{self.experiment_id}/runs/{run_id}"
+
+    def log(self, run: Run) -> str:
+        """Logs the run, unless it is there already, and returns its id."""
+        with self._session() as client:
+            from mlflow.entities import Dataset, DatasetInput, Param
+
+            for earlier in client.search_runs([self.experiment_id], f"tags.fingerprint = '{run.fingerprint}'"):
+                if earlier.info.status == "FINISHED":
+                    return earlier.info.run_id
+                if earlier.data.tags.get("home") == self._home_id:  # Another home may still be writing its run.
+                    client.delete_run(earlier.info.run_id)
+            tags = {
+                **run.tags,
+                "fingerprint": run.fingerprint,
+                "builds_on": run.builds_on,
+                "code_version": code_version(),
+                "dagster_run": self.dagster_run,
+                "home": self._home_id,
+            } | ({"mlflow.parentRunId": run.parent} if run.parent else {})
+            run_id = client.create_run(self.experiment_id, tags=tags, run_name=run.name).info.run_id
+            client.log_batch(
+                run_id,
+                metrics=_points({name: [(0, value)] for name, value in run.metrics.items()} | dict(run.curves)),
+                params=[Param(name, str(value)) for name, value in run.params.items()],
+            )
+            datasets = [Dataset(name, digest, "local", json.dumps({"uri": name})) for name, digest in run.sources]
+            client.log_inputs(run_id, [DatasetInput(dataset) for dataset in datasets])
+            for path in run.files:
+                client.log_artifact(run_id, str(path))
+            client.set_terminated(run_id)
+            return run_id
+
+    def add_metrics(self, run_id: str, metrics: Mapping[str, float]) -> None:
+        """Sets a logged run's metrics, where they differ from what it has."""
+        with self._session() as client:
+            logged = client.get_run(run_id).data.metrics
+            changed = {name: [(0, value)] for name, value in metrics.items() if logged.get(name) != value}
+            client.log_batch(run_id, metrics=_points(changed))
+
+    def tagged(self, tag: str, value: str) -> list[Logged]:
+        """The finished runs with that tag, oldest first."""
+        wanted = f"tags.{tag} = '{value}' and status = 'FINISHED'"
+        with self._session() as client:
+            runs = client.search_runs([self.experiment_id], wanted, order_by=["start_time DESC"])
+        return [Logged(run.info.run_id, run.data.params, run.data.metrics) for run in reversed(runs)]
+
+    def register(self, name: str, folder: Path, loader: str, run_id: str) -> Version:
+        """Makes a stored model a version of `name`, once. `loader` is the module with its `_load_pyfunc`."""
+        with self._session() as client:
+            if self._registered(name) is None:
+                _create_once(client.create_registered_model, name, {"home": self._home_id})
+            for version in self.versions(name):
+                if version.fingerprint == folder.name:
+                    self._mend(version, folder)
+                    return version
+            client.log_artifacts(run_id, str(folder), _data_path(folder.name))
+            for file, text in _pyfunc_files(loader, folder.name).items():
+                client.log_text(run_id, text, f"model/{file}")
+            source = f"{client.get_run(run_id).info.artifact_uri}/model"
+            return _as_version(client.create_model_version(name, source, run_id, {"fingerprint": folder.name}))
+
+    def versions(self, name: str) -> list[Version]:
+        with self._session() as client:
+            found = client.search_model_versions(f"name = '{name}'") if self._registered(name) else []
+        return sorted(_as_version(version) for version in found if "fingerprint" in version.tags)
+
+    def describe(self, name: str, version: Version, text: str) -> None:
+        with self._session() as client:
+            client.update_model_version(name, str(version.number), text)
+
+    def champion(self, name: str) -> Version | None:
+        if not self.settings.uri:
+            return self._database.champion(name)
+        with self._session() as client:
+            if (model := self._registered(name)) is None or CHAMPION not in model.aliases:
+                return None
+            return _as_version(client.get_model_version_by_alias(name, CHAMPION))
+
+    def set_champion(self, name: str, version: Version) -> None:
+        with self._session() as client:
+            client.set_registered_model_alias(name, CHAMPION, str(version.number))
+
+    def fetch(self, version: Version, folder: Path) -> None:
+        """Copies a version's files from the registry to `folder`, unless they are there and whole."""
+        if not keep_if_whole(folder):
+            with published(folder) as draft:
+                self._download(version, draft.parent).rename(draft)
+
+    def _download(self, version: Version, scratch: Path) -> Path:
+        with self._session() as client:
+            try:
+                if client.list_artifacts(version.run_id, _data_path(version.fingerprint)):
+                    client.download_artifacts(version.run_id, _data_path(version.fingerprint), str(scratch))
+                verify(scratch / _data_path(version.fingerprint))
+            except Damaged as error:
+                raise Damaged(
+                    f"The files of model version {version.number} are missing or damaged in MLflow, in run "
+                    f"{version.run_id}. Restore them from a backup. Or use `soil-pipeline train`, which mends the "
+                    "version of the present data and settings, and `soil-pipeline promote` that one."
+                ) from error
+        return scratch / _data_path(version.fingerprint)
+
+    def _mend(self, version: Version, folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                self._download(version, Path(scratch))
+            except Damaged:
+                self.client.log_artifacts(version.run_id, str(folder), _data_path(folder.name))
+
+    def _registered(self, name: str) -> "RegisteredModel | None":
+        """Refuses another home's model on a server, whose champion would predict for this one."""
+        model = next(iter(self.client.search_registered_models(f"name = '{name}'")), None)
+        if model and self.settings.uri and model.tags.get("home", self._home_id) != self._home_id:
+            raise SoilError(
+                f"The model '{name}' at {without_credentials(self.uri)} belongs to another home. Give this one a "
+                "name of its own, as tracking.model_name in soil.toml. To share the model and its champion, "
+                "delete its tag 'home' in MLflow."
+            )
+        return model
+
+    @cached_property
+    def _home_id(self) -> str:
+        """Tells the homes on a server apart. It moves with the home."""
+        path = self.home.state("mlflow") / "home-id"
+        if not path.exists():
+            with published(path) as draft:
+                draft.write_text(uuid.uuid4().hex)
+        return path.read_text()
+
+    @contextmanager
+    def _session(self) -> Iterator["MlflowClient"]:
+        """The client, for one of the home's processes at a time."""
+        place = self.settings.uri or str(self._database.path)
+        remedy = "Check that server, and tracking.uri in soil.toml." if self.settings.uri else "Mend that and retry."
+        with explained(place, remedy), writing_to(self._database.path.parent), self.home.lock("mlflow"):
+            yield self.client
+
+
+def _create_once(create: Callable[..., object], *arguments: Any) -> None:
+    """Another home on the same server may get there first."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        create(*arguments)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+
+
+def _data_path(fingerprint: str) -> str:
+    return f"model/data/{fingerprint}"
+
+
+def _pyfunc_files(loader: str, fingerprint: str) -> dict[str, str]:
+    """What `pyfunc.save_model` writes beside the data, without its scan of every installed package."""
+    from mlflow.models import Model
+    from mlflow.pyfunc import add_to_model
+
+    model = Model()
+    add_to_model(model, loader, f"data/{fingerprint}", conda_env="conda.yaml", python_env="python_env.yaml")
+    return {"MLmodel": model.to_yaml(), **environment_files()}
+
+
+def _points(curves: Mapping[str, Sequence[tuple[int, float]]]) -> list[Any]:
+    from mlflow.entities import Metric
+
+    now = int(1000 * time.time())
+    return [
+        Metric(name, float(value), now, int(step))
+        for name, points in curves.items()
+        for step, value in points
+        if math.isfinite(value)
+    ]
+
+
+def _as_version(version: "ModelVersion") -> Version:
+    return Version(int(version.version), version.tags["fingerprint"], str(version.run_id))
