@@ -8,7 +8,7 @@ import pandas as pd
 from soil_pipeline.errors import SoilError
 from soil_pipeline.storage import published
 
-_FORMULA_START = r"^(?=[=+\-@\t\r])(?![+-]?[\d.]+$)"
+_FORMULA_START = r"^(?='*[=+\-@\t\r])(?![+-]?[\d.]+$)"
 
 
 def check_ending(path: Path | None) -> None:

@@ -1,0 +1,69 @@
+"""Turns what a clock showed into UTC."""
+
+from datetime import datetime, timedelta, timezone, tzinfo
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pandas as pd
+
+from soil_pipeline.errors import SoilError
+from soil_pipeline.tables.dates import offset_seconds, read_stamps
+from soil_pipeline.tables.numerals import refuse_cells
+
+
+def times(column: pd.Series, zones: pd.Series, path: Path) -> pd.Series:
+    """A column of single events as UTC times. A time without an offset is in its row's zone.
+
+    With no zone, a bare date starts at midnight UTC, and a time of day is an error.
+    """
+    parsed, in_utc = read_stamps(column, path)
+    local = parsed.notna() & ~in_utc
+    if not pd.api.types.is_datetime64_any_dtype(column):
+        unplaced = local & zones.isna() & (parsed != parsed.dt.normalize())
+        refuse_cells(column, unplaced, path, "has no offset, and its site has no timezone. Add one of the two")
+    for zone, shown in parsed[local].groupby(zones[local]):
+        early, late = instants(shown, zone_named(zone))
+        refuse_cells(column[shown.index], early != late, path, "falls in a clock change. Add its offset, like +01:00")
+        parsed.loc[shown.index] = early
+    return parsed
+
+
+def zone_named(name: str) -> tzinfo:
+    """A zone like `Europe/Berlin`, or a fixed offset like `UTC-5`."""
+    if (seconds := offset_seconds(name)) is not None:
+        return timezone(timedelta(seconds=seconds))
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise SoilError(f"There is no timezone '{name}'. Use a name like Europe/Berlin, UTC or UTC-5.") from error
+
+
+def instants(shown: pd.Series, zone: tzinfo) -> tuple[pd.Series, pd.Series]:
+    """The first and the last instant at which the zone's clocks showed each time; missing if they skipped it."""
+    codes, quarters = pd.factorize(shown.dt.floor("15min"))  # Clocks change on a quarter hour.
+    early, late = (
+        shown - (quarters - quarters.tz_localize(zone, np.full(len(quarters), summer), "NaT").tz_convert(None))[codes]
+        for summer in (True, False)
+    )
+    return early, late
+
+
+def from_standard_time(shown: pd.Series, zone: tzinfo) -> pd.Series:
+    """UTC from a clock that keeps the zone's winter time all year."""
+    codes, years = pd.factorize(shown.dt.year)
+    offsets = [min(zone.utcoffset(datetime(year, month, 1)) or timedelta() for month in (1, 7)) for year in years]
+    return shown - np.array(offsets, "timedelta64[s]")[codes]
+
+
+def second_pass(shown: pd.Series, newest_first: bool) -> pd.Series:
+    """For one series' readings in an hour that the clock repeats: 0 for the first time through, 1 for the second.
+
+    The order of the rows tells. Where it cannot, the answer is missing.
+    """
+    shown = shown[::-1] if newest_first else shown
+    turns = (shown.diff() <= timedelta()).cumsum()
+    if turns.iloc[-1] == 1:
+        return turns.astype(float)
+    repeats = shown.groupby(shown)
+    return (repeats.cumcount() % 2).where(repeats.transform("size") % 2 == 0)

@@ -1,0 +1,158 @@
+"""Reads dates and times of day in their usual spellings."""
+
+import re
+from datetime import date, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser
+
+from soil_pipeline.config.inbox import DateOrder
+from soil_pipeline.errors import SoilError
+from soil_pipeline.tables.numerals import MISSING, is_number, numbers, refuse_cells
+
+_NOT_A_TIME = "is not a time. Write it like 2024-05-31 14:00"
+_DAY_AND_CLOCK = r"^(?P<day>.*?)[ T,_]*(?P<clock>\d\d?:\d\d.*|\d\d? ?[AaPp][Mm])?$"
+_CLOCK = re.compile(
+    r"(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d))?(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>.*)",
+    re.IGNORECASE,
+)
+_OFFSET = re.compile(r"(?:z|utc|gmt)? ?(?:([-+−])(1[0-4]|0?\d):?([0-5]\d)?)?", re.IGNORECASE)
+_THREE_NUMBERS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?")
+_SPREADSHEET_DAYS_TO_1970 = 25569
+
+
+class AmbiguousDates(SoilError):
+    """The dates can be read in more than one order."""
+
+
+class Stamps(NamedTuple):
+    times: pd.Series
+    in_utc: np.ndarray  # Which of them stated an offset. The others are as the clock showed them.
+
+
+def read_stamps(column: pd.Series, path: Path | str, order: DateOrder | None = None) -> Stamps:
+    """A column's times, to the second. Blank cells are missing."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        aware = column.dt.tz is not None
+        return _stamps((column.dt.tz_convert(None) if aware else column).dt.round("s"), column, aware)
+    text = column.astype("str")
+    text = text.mask(text.isin(MISSING))
+    if (first := text.first_valid_index()) is None:
+        return _stamps(np.full(len(text), np.nan), column, False)
+    if is_number(text[first]) and text[first].count(".") < 2:
+        return _from_numbers(text, path)
+    for zone in (None, "UTC"):
+        try:
+            pa.scalar(text[first]).cast(pa.timestamp("s", zone))
+            return _stamps(pa.array(text).cast(pa.timestamp("s", zone)).to_numpy(False), column, bool(zone))
+        except pa.ArrowInvalid:
+            continue
+    return _from_words(text, path, order)
+
+
+def offset_seconds(text: str) -> int | None:
+    """The offset that `Z`, `+0530` or `GMT-5` stands for."""
+    if not text or not (match := _OFFSET.fullmatch(text)):
+        return None
+    sign, hours, minutes = match.groups("0")
+    return (1 if sign == "+" else -1) * (3600 * int(hours) + 60 * int(minutes))
+
+
+def _stamps(times: pd.Series | np.ndarray, like: pd.Series, in_utc: bool | np.ndarray) -> Stamps:
+    """Numbers among `times` are seconds since 1970."""
+    values = np.asarray(times)
+    seconds = (values.round() if values.dtype.kind == "f" else values).astype("datetime64[s]")
+    return Stamps(pd.Series(seconds, like.index, name=like.name), np.broadcast_to(in_utc, len(like)))
+
+
+def _from_numbers(text: pd.Series, path: Path | str) -> Stamps:
+    """Digits like 202405311400, Unix time, or a spreadsheet's count of days. Their sizes tell them apart."""
+    values = numbers(text, path)
+    typical = values.median()
+    for low, high, seconds, in_utc in [
+        (2e4, 8e4, lambda: (values - _SPREADSHEET_DAYS_TO_1970) * 86400, False),
+        (1.9e7, 2.2e7, lambda: _from_digits(values * 1e6), False),
+        (5e8, 1.95e9, lambda: values, True),
+        (1.95e9, 2.2e9, lambda: _from_digits(values * 1e4), False),
+        (1.9e11, 2.2e11, lambda: _from_digits(values * 100), False),
+        (5e11, 4e12, lambda: values / 1000, True),
+        (1.9e13, 2.2e13, lambda: _from_digits(values), False),
+    ]:
+        if low <= typical < high:
+            refuse_cells(text, (values < low) | (values >= high), path, _NOT_A_TIME)
+            stamps = _stamps(seconds(), text, in_utc)
+            break
+    else:
+        stamps = _stamps(values * np.nan, text, False)
+    refuse_cells(text, stamps.times.isna() & values.notna(), path, _NOT_A_TIME)
+    return stamps
+
+
+def _from_digits(values: pd.Series) -> pd.Series:
+    days, hours, minutes, seconds = values // 1e6, values // 1e4 % 100, values // 100 % 100, values % 100
+    midnights = days.map({day: _midnight(f"{day:.0f}", "ymd") for day in days.dropna().unique()})
+    return (midnights + 3600 * hours + 60 * minutes + seconds).where((hours <= 24) & (minutes < 60) & (seconds < 60))
+
+
+def _from_words(text: pd.Series, path: Path | str, order: DateOrder | None) -> Stamps:
+    """Each distinct day, and each distinct time of day, is parsed once."""
+    codes, distinct = pd.factorize(text.fillna(""))
+    halves = pc.extract_regex(pa.array(distinct), _DAY_AND_CLOCK).flatten()
+    (day_codes, days), (clock_codes, clocks) = (pd.factorize(half.fill_null("").to_pandas()) for half in halves)
+    day_codes, clock_codes = day_codes[codes], clock_codes[codes]
+    seconds, offsets = np.array([_time_of_day(clock) for clock in clocks]).T
+    readings = [np.array([_midnight(day, each) for day in days]) for each in ([order] if order else _orders(days))]
+    fewest = min(np.isnan(reading).sum() for reading in readings)
+    midnights, *rivals = (reading for reading in readings if np.isnan(reading).sum() == fewest)
+    instants = midnights[day_codes] + (seconds - np.nan_to_num(offsets))[clock_codes]
+    refuse_cells(text, np.isnan(instants) & text.notna(), path, _NOT_A_TIME)
+    for rival in rivals:
+        problem = "is ambiguous: it could be day-first or month-first. Write dates like 2024-05-31"
+        try:
+            refuse_cells(text, (np.abs(rival - midnights) > 0)[day_codes], path, problem)
+        except SoilError as error:
+            raise AmbiguousDates(str(error)) from None
+    return _stamps(instants, text, ~np.isnan(offsets)[clock_codes])
+
+
+def _orders(days: pd.Index) -> list[DateOrder]:
+    """The orders in which people write dates with this separator. Nobody puts the month first between dots."""
+    marks = {match[2] for day in days if (match := _THREE_NUMBERS.fullmatch(day))}
+    return ["dmy"] if marks <= {"."} else ["dmy", "mdy", "ymd"] if "-" in marks else ["dmy", "mdy"]
+
+
+def _midnight(day: str, order: DateOrder) -> float:
+    """The start of a day, in seconds since 1970, or NaN."""
+    try:
+        if match := _THREE_NUMBERS.fullmatch(day) or re.fullmatch(r"(\d{4})()(\d\d)(\d\d)", day):
+            parts = dict(zip("ymd" if len(match[1]) == 4 else order, map(int, match.group(1, 3, 4)), strict=True))
+            century = 0 if parts["y"] >= 100 else 1900 if parts["y"] >= 70 else 2000
+            parsed = date(century + parts["y"], parts["m"], parts["d"])
+        else:
+            # Dateutil fills in what a text lacks, so a whole date is one that two defaults agree on.
+            first, second = (parser.parse(day, default=datetime(2000 + n, n, n), ignoretz=True) for n in (1, 3))
+            if first != second or first.time() != datetime.min.time() or not re.search("[A-Za-z]{3}", day):
+                return np.nan
+            parsed = first.date()
+    except (ValueError, OverflowError):
+        return np.nan
+    return (parsed - date(1970, 1, 1)).total_seconds()
+
+
+def _time_of_day(clock: str) -> tuple[float, float]:
+    """Seconds since midnight, and the offset from UTC. NaN stands for a bad time, and for no offset."""
+    if not (match := _CLOCK.fullmatch(clock or "0")):
+        return np.nan, np.nan
+    hour, offset = int(match["hour"]), offset_seconds(match["zone"])
+    if hour > (12 if match["half"] else 24) or (match["zone"] and offset is None):
+        return np.nan, np.nan
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].lower() == "p")
+    seconds = 3600 * hour + 60 * int(match["minute"] or 0) + float((match["second"] or "0").replace(",", "."))
+    return seconds, np.nan if offset is None else offset

@@ -1,0 +1,75 @@
+"""Turns cells into numbers."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from soil_pipeline.errors import SoilError
+
+MISSING = [
+    *("", "-", "NA", "na", "N/A", "n/a", "NAN", "NaN", "nan", "NULL", "null", "NaT"),
+    *("-9999", "-9999.0", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"),
+]
+NO_DATA = -9999
+
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d([eE][-+]?\d+)?")
+_COMMA_NUMBER = r"[-+−]?([1-9]\d{0,2}([. ]\d{3})+|\d+)(,\d+)?([eE][-+]?\d+)?"
+_COMMA_GROUPS = r"[-+]?[1-9]\d{0,2}(,\d{3})+"
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def has_decimal_commas(cells: Iterable[str], separator: str) -> bool:
+    """Whether these cells prove it. `1,234` alone does so only between semicolons."""
+    found = [cell for cell in cells if "," in cell and re.fullmatch(_COMMA_NUMBER, cell)]
+    return any(separator == ";" or not re.fullmatch(_COMMA_GROUPS, cell) for cell in found)
+
+
+def with_decimal_points(column: pd.Series) -> pd.Series:
+    """Respells a column of numbers like `1.234,5`. Any other column stays as it is."""
+    plain = column.str.replace("\u00a0", " ").str.replace("\u202f", " ")
+    marked = plain.str.contains("[., ]") & ~plain.isin(MISSING)
+    if not plain[marked].str.fullmatch(_COMMA_NUMBER).all():
+        return column
+    return column.mask(marked, plain.str.replace(".", "").str.replace(" ", "").str.replace(",", "."))
+
+
+def numbers(column: pd.Series, path: Path | str) -> pd.Series:
+    """A column as floats. `NAN`, -9999 and their like are missing; any other cell that is no number is an error."""
+    if pd.api.types.is_numeric_dtype(column):
+        values = column.astype(float)
+    else:
+        text = column.astype("str")
+        text = text.mask(text.isin(MISSING))
+        try:
+            values = pd.Series(pa.array(text).cast(pa.float64()).to_numpy(False), column.index, name=column.name)
+        except pa.ArrowInvalid:
+            values = _typed_numbers(text, path)
+    return values.where(np.isfinite(values) & (values != NO_DATA))
+
+
+def _typed_numbers(text: pd.Series, path: Path | str) -> pd.Series:
+    """Numbers as people type them: with a typographic minus, a decimal comma or commas between thousands."""
+    plain = text.str.normalize("NFKC").str.strip().str.replace("−", "-")
+    unclear = plain.str.fullmatch(_COMMA_GROUPS) & (plain.str.count(",") == 1)
+    grouped = plain.str.fullmatch(_COMMA_GROUPS + r"(\.\d+)?")
+    if not (grouped & ~unclear).any():
+        refuse_cells(text, unclear, path, "could have a decimal comma or a thousands comma. Write it with a point")
+    plain = plain.mask(grouped, plain.str.replace(",", "")).str.replace(",", ".")
+    values = pd.to_numeric(plain, errors="coerce").astype(float)
+    refuse_cells(text, values.isna() & (plain.str.len() > 0), path, "is not a number. Correct it or leave it blank")
+    return values
+
+
+def refuse_cells(column: pd.Series, bad: pd.Series | np.ndarray, path: Path | str, problem: str) -> None:
+    """Names the first bad cell of a column whose index is the file's row number."""
+    if bad.any():
+        first = int(np.argmax(bad))
+        cell = str(column.iloc[first])[:60]
+        raise SoilError(f"{path}, row {column.index[first]}, column '{column.name}': '{cell}' {problem}.")
