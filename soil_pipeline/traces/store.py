@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from soil_pipeline.channels import CHANNELS, PROPERTIES
+from soil_pipeline.channels import CHANNELS, NOISY, PROPERTIES
 from soil_pipeline.storage import fingerprint, sealed, verify
 from soil_pipeline.traces.traceset import TraceSet
 
 _CHUNK_STEPS = 2**20
 _TEXTS = ("trace", "site", "group")
+_CHANNELS = CHANNELS | {name + NOISY: quantity for name, quantity in CHANNELS.items()}
 _ATTRIBUTES = {
     name: {"long_name": quantity.long_name, "units": quantity.cf_unit}
-    for name, quantity in (CHANNELS | PROPERTIES).items()
+    for name, quantity in (_CHANNELS | PROPERTIES).items()
 } | {
     "trace": {"cf_role": "timeseries_id"},
     "length": {"long_name": "steps in this trace", "sample_dimension": "step"},
@@ -69,7 +70,7 @@ def read_traces(path: Path) -> TraceSet:
         about = {str(name): array.values for name, array in dataset.variables.items() if "trace" in array.dims}
         return TraceSet(
             about | {name: np.array(about[name].tolist(), object) for name in _TEXTS},
-            {name: dataset[name].values for name in CHANNELS if name in dataset},
+            {name: dataset[name].values for name in _CHANNELS if name in dataset},
             dataset["interpolated"].values,
             dataset.attrs["step_minutes"],
             dataset.attrs["origin"],
@@ -83,7 +84,7 @@ def schema_faults(path: Path) -> list[str]:
         faults = [f"'{name}' is missing" for name in expected if name not in dataset.variables]
         faults += [
             f"'{name}' is not in {quantity.cf_unit}"
-            for name, quantity in (CHANNELS | PROPERTIES).items()
+            for name, quantity in (_CHANNELS | PROPERTIES).items()
             if name in dataset and dataset[name].attrs.get("units") != quantity.cf_unit
         ]
         if "length" in dataset and dataset["length"].sum() != dataset.sizes["step"]:
