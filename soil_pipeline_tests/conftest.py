@@ -9,7 +9,8 @@ from soil_pipeline_tests.homes import measured_home
 
 os.environ |= {"DAGSTER_DISABLE_TELEMETRY": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test files run side by side.
-os.environ.pop("SOIL_HOME", None)
+for name in [name for name in os.environ if name.startswith("SOIL_") and name != "SOIL_TEST_DATA"]:
+    del os.environ[name]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -1,5 +1,6 @@
 """The `soil-pipeline` command. Its modules import the library inside each command, so that help is quick."""
 
+import gc
 import logging
 import sys
 
@@ -20,6 +21,7 @@ for commands in (pipeline, readings, prediction, registry, forecast, soilformer,
 
 
 def main() -> None:
+    gc.set_threshold(200_000, 50, 50)  # Collecting took a third of the time that importing the libraries takes.
     notes = logging.getLogger("soil_pipeline")
     notes.addHandler(logging.StreamHandler())
     notes.setLevel(logging.INFO)
@@ -28,3 +30,5 @@ def main() -> None:
         app()
     except (SoilError, OSError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()  # Spares the interpreter a last collection.

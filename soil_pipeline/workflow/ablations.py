@@ -55,6 +55,11 @@ def ablation_table(home: Home) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def ablation_results(home: Home) -> list[Result]:
+    """Where each fold of the present traces and settings belongs."""
+    return [result for trial in _trials(home) for result in trial.results]
+
+
 def _trials(home: Home) -> Iterator[Trial]:
     stored, plan = present_traces(home), home.settings.experiments
     for variant, settings in _variants(home).items():
