@@ -14,6 +14,7 @@ from soil_pipeline.flux.feed import Feed
 from soil_pipeline.flux.loss import loss_terms, term_weights
 from soil_pipeline.flux.network import FluxNetwork, Shape, Weights, stack_weights
 from soil_pipeline.flux.optimizer import Optimizer, one_cycle
+from soil_pipeline.flux.replay import Replayed, tensor_cores
 from soil_pipeline.flux.schedule import Column, Pieces, pieces_of, reading_plan, stack_plans, training_plan
 
 LANES = 16
@@ -21,6 +22,9 @@ CHUNK = 64
 CHECKS = 8
 SCALER_SAMPLE = 10_000
 VALIDATION_STEPS = 50_000
+
+# Is shown the network at each check, with the share of the training done since the last.
+Watcher = Callable[[FluxNetwork, float], object]
 
 
 @dataclass(frozen=True)
@@ -48,18 +52,20 @@ class Trained(NamedTuple):
 
 def default_steps(labelled_steps: int) -> int:
     """Grows with the square root of the data, because neighbouring hours say much the same."""
-    return int(np.clip(2 * labelled_steps**0.5, 200, 6000))
+    # In steps of 200, so that most folds of a pass end together.
+    return 200 * int(np.clip(round(labelled_steps**0.5 / 100), 1, 30))
 
 
+@tensor_cores()
 def train(
     examples: Examples,
     tasks: Sequence[Task],
     shape: Shape,
     settings: ModelSettings,
     device: torch.device,
-    progress: Callable[[float], object] = lambda _: None,
+    watch: Watcher | None = None,
 ) -> list[Trained]:
-    """Trains one model for each task. `progress` is told each further share of the work that is done."""
+    """Trains one model for each task."""
     labelled = ~np.isnan(examples.labels).all(axis=1)
     courses = [_Course.of(examples, labelled, task, shape, settings) for task in tasks]
     network = FluxNetwork.of(shape, stack_weights([course.weights for course in courses])).to(device)
@@ -75,7 +81,8 @@ def train(
         for model, losses in enumerate(learner.check(validation_plan, due)):
             if due[model]:
                 curves[model].append(Check(stop, *losses))
-        progress((stop - done) / len(plan))
+        if watch:
+            watch(network, (stop - done) / len(plan))
         done = stop
     learner.optimizer.flat.copy_(learner.best)
     network.cpu()
@@ -102,8 +109,7 @@ class _Course(NamedTuple):
         steps = settings.steps or default_steps(len(rows))
         plan = training_plan(examples, pieces, (steps, LANES, CHUNK), rng)
         validation = _thinned(pieces_of(examples, task.validation, labelled), rng)
-        # Checks fall on multiples of 50 steps, so that the models of a pass share them.
-        checks = {min(steps, -(-steps * number // (50 * CHECKS)) * 50) for number in range(1, CHECKS + 1)}
+        checks = {-(-steps * number // CHECKS) for number in range(1, CHECKS + 1)}
         return cls(
             task.start_from or _first_weights(examples, rows, pieces, shape, task.seed),
             _site_levels(examples, rows),
@@ -155,18 +161,19 @@ class _Learner:
         self.term_weights = torch.tensor(term_weights(settings), device=feed.device)
         self.train_state, self.validation_state = network.zero_state(LANES), network.zero_state(LANES)
         self.train_tally, self.validation_tally = torch.zeros(2, 2, len(courses), device=feed.device)
+        self.learn_step, self.validation_step = Replayed(self._learn_step), Replayed(self._validation_step)
         self.best = self.optimizer.flat.clone()
         self.least_loss = torch.full((len(courses),), torch.inf, device=feed.device)
 
     def learn(self, plan: np.ndarray, rates: np.ndarray) -> None:
         device_rates = torch.from_numpy(rates).to(self.feed.device)
         for (entry, rows), rate in zip(self.feed.batches(plan), device_rates, strict=True):
-            self._learn_step(entry, rows, rate)
+            self.learn_step(entry, rows, rate)
 
     def check(self, plan: np.ndarray, due: list[bool]) -> list[list[float]]:
         """Each model's training and validation loss. Keeps the weights of the due models that improved."""
         for entry, rows in self.feed.batches(plan):
-            self._validation_step(entry, rows)
+            self.validation_step(entry, rows)
         losses = torch.stack([sums / counts for sums, counts in (self.train_tally, self.validation_tally)], 1)
         is_due = torch.tensor(due, device=self.feed.device)
         improved = is_due & ~(losses[:, 1] >= self.least_loss)

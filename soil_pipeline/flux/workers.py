@@ -11,9 +11,10 @@ from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.flux.features import Examples
 from soil_pipeline.flux.feed import best_device
 from soil_pipeline.flux.network import Shape
+from soil_pipeline.flux.passes import train_in_passes
 from soil_pipeline.flux.training import Task, Trained, train
 
-_BAR = "Training {total} networks {percentage:3.0f}% |{bar:30}| {elapsed}, {remaining} left"
+_BAR = "Training |{bar:30}| {n:.0f} of {total} networks, {elapsed} gone, {remaining} left"
 
 
 def train_all(
@@ -21,15 +22,18 @@ def train_all(
 ) -> Iterator[tuple[int, Trained]]:
     """Each task's position and result, as it finishes."""
     with tqdm(total=len(tasks), bar_format=_BAR, mininterval=1, leave=False) as bar:
-        device = best_device()
-        if device.type == "cuda" or len(tasks) == 1:
-            yield from enumerate(
-                train(examples, tasks, shape, settings, device, lambda share: bar.update(share * 0.999))
+        if best_device().type == "cuda" or len(tasks) == 1:
+            yield from train_in_passes(
+                examples,
+                tasks,
+                shape,
+                settings,
+                lambda network, share: bar.update(min(network.models * share, bar.total - bar.n)),
             )
             return
         parallel = Parallel(min(cpu_count(), len(tasks)), return_as="generator_unordered", mmap_mode="c")
         jobs = (delayed(_train_one)(number, examples, task, shape, settings) for number, task in enumerate(tasks))
-        with _one_thread():
+        with one_thread():
             for result in parallel(jobs):
                 bar.update()
                 yield result
@@ -38,12 +42,12 @@ def train_all(
 def _train_one(
     number: int, examples: Examples, task: Task, shape: Shape, settings: ModelSettings
 ) -> tuple[int, Trained]:
-    with _one_thread():
+    with one_thread():
         return number, train(examples, [task], shape, settings, torch.device("cpu"))[0]
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """While every core has a task, further threads would only spin."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
