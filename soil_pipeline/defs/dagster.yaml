@@ -1,6 +1,10 @@
 telemetry:
   enabled: false
 
+# No dialog on the first visit.
+nux:
+  enabled: false
+
 # Every asset that trains is in one pool, so two runs never share the cores or the card.
 concurrency:
   pools:

@@ -18,6 +18,7 @@ ENVIRONMENT = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_LOGGING_LEVEL": "CRITICAL",
+    "MLFLOW_MODEL_CATALOG_URI": "",  # Or its server fetches a list of language models.
 }
 
 

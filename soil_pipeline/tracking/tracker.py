@@ -48,9 +48,13 @@ class Tracker:
                 _create_once(client.create_experiment, name, artifacts)
             return client.get_experiment_by_name(name).experiment_id
 
-    def run_url(self, run_id: str) -> str:
+    @property
+    def ui_url(self) -> str:
         base = self.settings.browser_url or self.settings.uri or f"http://127.0.0.1:{self.settings.ui_port}"
-        return f"{without_credentials(base).rstrip('/')}/#/experiments/{self.experiment_id}/runs/{run_id}"
+        return without_credentials(base).rstrip("/")
+
+    def run_url(self, run_id: str) -> str:
+        return f"{self.ui_url}/#/experiments/{self.experiment_id}/runs/{run_id}"
 
     def log(self, run: Run) -> str:
         """Logs the run, unless it is there already, and returns its id."""
