@@ -35,8 +35,9 @@ class ClusterTrainer:
         self, examples: Examples, tasks: Sequence[Task], shape: Shape, settings: ModelSettings
     ) -> Iterator[tuple[int, Trained]]:
         """Each task's position and result, as it finishes. A CPU takes one task at a time, a GPU its whole share."""
-        with self._connected() as client, tqdm(total=len(tasks), desc="Training on the cluster", leave=False) as bar:
+        with self._connected() as client:
             gpus = self._wait_for_workers(client, with_gpu=False)
+            log.info("Training on %s of %s.", "the GPUs" if gpus else "the CPUs", self.cluster.scheduler)
             passes = min(gpus or len(tasks), len(tasks))
             resources = {GPU: 1} if gpus else None
             # Scattered data dies with the workers that hold it. The result of a task is made again.
@@ -46,11 +47,12 @@ class ClusterTrainer:
                 work = (shared, tasks[first::passes], shape, settings, bool(gpus), __version__)
                 future = client.submit(_train_on_worker, *work, pure=False, priority=-first, resources=resources)
                 pending[future] = range(first, len(tasks), passes)
-            while pending:
-                for future in self._next_finished(client, list(pending), with_gpu=bool(gpus)):
-                    positions = pending.pop(future)
-                    yield from zip(positions, future.result(), strict=True)
-                    bar.update(len(positions))
+            with tqdm(total=len(tasks), unit="network", mininterval=1, leave=False) as bar:
+                while pending:
+                    for future in self._next_finished(client, list(pending), with_gpu=bool(gpus)):
+                        positions = pending.pop(future)
+                        yield from zip(positions, future.result(), strict=True)
+                        bar.update(len(positions))
 
     @contextmanager
     def _connected(self) -> Iterator[Client]:
