@@ -1,0 +1,128 @@
+"""Which model is the champion, with real training and a real MLflow."""
+
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import soil_pipeline
+from soil_pipeline import SoilError
+from soil_pipeline.flux.splits import kept_out
+from soil_pipeline.home import Home
+from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.champion import choose_champion, load_version
+from soil_pipeline.workflow.decisions import history
+from soil_pipeline.workflow.sections.promotion import sections
+from soil_pipeline.workflow.trace_store import build_traces, present_traces
+from soil_pipeline.workflow.training import train_and_register
+from soil_pipeline_tests.homes import command, configure, measured_home, readings
+
+SITES = ("north", "south")
+POOR, GOOD = {"steps": 1, "members": 1}, {"steps": 40, "members": 1}
+
+
+def retrain(home, model, **tables):
+    """Trains with these settings, and returns the number of the champion after that."""
+    home = configure(home.root, model=model, **tables)
+    build_traces(home)
+    train_and_register(home, Tracker(home))
+    return choose_champion(home, Tracker(home)).number
+
+
+def write_inbox(home, table):
+    table.to_csv(home.inbox / "readings.csv", index=False)
+
+
+@pytest.fixture(scope="module")
+def two_versions(tmp_path_factory):
+    """Version 1 is poor, and version 2 is good."""
+    home = measured_home(tmp_path_factory.mktemp("two"), SITES, inbox={"settle_seconds": 0})
+    for model in (POOR, GOOD):
+        retrain(home, model)
+    return Home.open(home.root)
+
+
+@pytest.fixture
+def home(two_versions, tmp_path):
+    return Home.open(shutil.copytree(two_versions.root, tmp_path / "home"))
+
+
+def test_a_better_model_becomes_the_champion(two_versions):
+    first, second = history(Tracker(two_versions))
+    assert (first.challenger, first.champion, first.promoted) == (1, None, True)
+    assert (second.challenger, second.champion, second.promoted) == (2, 1, True)
+    assert second.metrics["challenger_rmse"] < second.metrics["champion_rmse"]
+    assert Tracker(two_versions).champion("soil-flux").number == 2
+
+
+def test_the_score_is_the_mean_of_the_sites_rmse_in_the_kept_out_weeks(two_versions):
+    tracker, traces = Tracker(two_versions), present_traces(two_versions).traces
+    weeks = kept_out(traces.time)
+    predicted = load_version(two_versions, tracker, tracker.champion("soil-flux")).outputs(traces, only=weeks)["flux"]
+    errors = pd.Series((predicted - traces.channel("flux")) ** 2)[weeks]
+    expected = np.sqrt(errors.groupby(traces.per_step(traces.about["site"])[weeks]).mean()).mean()
+    compared = soil_pipeline.compare("v1", "champion", two_versions).set_index("version")
+    assert compared.loc[2, "rmse"] == pytest.approx(expected, rel=1e-4)
+    assert compared.loc[2, "rmse"] == pytest.approx(history(tracker)[-1].metrics["challenger_rmse"])
+    assert compared["champion"].tolist() == [False, True]
+    assert compared["n"].tolist() == [weeks.sum()] * 2
+
+
+def test_the_report_shows_the_comparison_and_the_decision(two_versions):
+    (section,) = sections(two_versions, Tracker(two_versions))
+    assert "Version 2 becomes the champion" in section.blocks[1]
+    assert section.blocks[2]["model"].tolist() == ["version 2 (challenger)", "version 1 (champion before)", "curve"]
+
+
+def test_a_worse_model_is_judged_once_and_the_champion_stays(home):
+    assert [retrain(home, POOR | {"seed": 1}) for _ in range(2)] == [2, 2]
+    assert [(decision.challenger, decision.promoted) for decision in history(Tracker(home))[2:]] == [(3, False)]
+
+
+def test_the_users_choice_yields_only_to_a_new_model(home):
+    assert soil_pipeline.promote(1, home) == 1
+    assert retrain(home, GOOD) == 1
+    assert retrain(home, GOOD | {"seed": 1}) == 3
+
+
+def test_an_alias_moved_in_mlflow_is_the_users_choice(home):
+    Tracker(home).client.set_registered_model_alias("soil-flux", "champion", "1")
+    assert retrain(home, GOOD) == 1
+
+
+def test_deleting_a_wrong_file_brings_the_earlier_model_back(home):
+    right = pd.read_csv(home.inbox / "readings.csv", dtype=str)
+    write_inbox(home, pd.concat(readings(site, level=6) for site in SITES))
+    assert retrain(home, GOOD) == 3
+    write_inbox(home, right)
+    assert retrain(home, GOOD) == 2
+
+
+def test_with_too_few_kept_out_readings_the_champion_stays(home):
+    table = pd.concat(readings(site, level=6) for site in SITES)
+    write_inbox(home, table.assign(flux=table["flux"].mask(kept_out(table["time"].to_numpy()))))
+    assert retrain(home, GOOD) == 2
+    assert "needs 10 flux readings" in history(Tracker(home))[-1].reason
+    assert soil_pipeline.compare(2, 3, home)["n"].tolist() == [0, 0]
+
+
+def test_a_champion_that_cannot_run_is_replaced(home):
+    assert retrain(home, POOR, data={"step_minutes": 120}) == 3
+    assert "step of 60 minutes" in history(Tracker(home))[-1].reason
+    assert soil_pipeline.compare(2, 3, home.root)["rmse"].isna().tolist() == [True, False]
+
+
+def test_the_command_compares_by_site(two_versions):
+    printed = command("compare", 1, "latest", "--by-site", "--home", two_versions.root)
+    table = pd.read_csv(io.StringIO(printed.stdout))
+    assert table[["site", "version"]].to_numpy().tolist() == [["north", 1], ["north", 2], ["south", 1], ["south", 2]]
+    assert table[["r2", "rmse", "curve_rmse"]].notna().all(axis=None)
+
+
+def test_an_unknown_version_is_refused(two_versions, tmp_path):
+    with pytest.raises(SoilError, match=r"no model version '7'\. Choose from 'champion', 'latest', '2', '1'"):
+        soil_pipeline.promote(7, two_versions)
+    with pytest.raises(SoilError, match="no model yet"):
+        soil_pipeline.compare(1, 2, measured_home(tmp_path))
