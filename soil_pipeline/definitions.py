@@ -17,6 +17,7 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         predictions,
         readings,
         report,
+        runs,
         sites,
         soilformer,
         sources,
@@ -42,14 +43,10 @@ _PARTS = (
 
 def build_definitions(home: Home) -> dg.Definitions:
     """The graph that the home's settings call for. Building it reads no data."""
-    shared = dg.Definitions(
-        resources={"home": dg.ResourceDefinition.hardcoded_resource(home, "The project's folder and settings.")},
-        executor=dg.in_process_executor,
-    )
-    graph = dg.Definitions.merge(shared, *(part.build(home.settings) for part in _PARTS))
-    return dg.Definitions.merge(
-        graph, report.build(dg.AssetSelection.all().sinks().resolve(graph.resolve_asset_graph()))
-    )
+    shared = dg.Definitions(resources={"home": runs.home_resource(home)}, executor=dg.in_process_executor)
+    graph = dg.Definitions.merge(shared, *(runs.explained(part.build(home.settings)) for part in _PARTS))
+    results = dg.AssetSelection.all().sinks().resolve(graph.resolve_asset_graph())
+    return dg.Definitions.merge(graph, runs.explained(report.build(results)))
 
 
 @dg.definitions

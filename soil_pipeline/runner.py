@@ -1,8 +1,7 @@
 """Brings a home's assets up to date through Dagster, in this process."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import dagster as dg
@@ -11,6 +10,8 @@ import pandas as pd
 from soil_pipeline.channels import InputMode
 from soil_pipeline.definitions import build_definitions
 from soil_pipeline.defs.instance import open_instance
+from soil_pipeline.defs.partitions import GROUPS, SCHEME_ASSETS, SITES, YEARS, spanning
+from soil_pipeline.defs.runs import fail_killed_runs, wait_for_pool
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.flux.splits import Scheme, Splitter
 from soil_pipeline.home import Home, HomeLike
@@ -21,7 +22,7 @@ from soil_pipeline.workflow.validation import metrics_table
 
 log = logging.getLogger(__name__)
 
-_SCHEME_ASSETS = {"random": "random_split", "loyo": "loyo_fold", "loso": "loso_fold"}
+_RUN_ORDER: list[dg.PartitionsDefinition | None] = [None, SITES, YEARS, GROUPS]
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -49,7 +50,7 @@ def cv(
     if scheme not in get_args(Scheme):
         raise SoilError(f"There is no scheme '{scheme}'. Choose from {listed(get_args(Scheme))}.")
     home = _with_model_settings(home, input_mode=input_mode, attention=attention)
-    _materialize(home, [_SCHEME_ASSETS[scheme]])
+    _materialize(home, [SCHEME_ASSETS[scheme]])
     metrics = metrics_table(home)
     if not (metrics["scheme"] == scheme).any():
         reason = Splitter(present_traces(home).traces, home.settings.model).why_no_fold(scheme)
@@ -64,19 +65,19 @@ def _with_model_settings(home: HomeLike, **values: Any) -> Home:
 
 def _materialize(home: Home, names: Sequence[str]) -> None:
     definitions = build_definitions(home)
-    job = definitions.resolve_implicit_global_asset_job_def()
+    graph, job = definitions.resolve_asset_graph(), definitions.resolve_implicit_global_asset_job_def()
+    stages = _stages(definitions, names)
     with home.lock("run"), open_instance(home) as instance:
-        for partitions, keys in _stages(definitions, names):
-            tags = {}
-            if partitions:
-                if not (everything := partitions.get_partition_keys(dynamic_partitions_store=instance)):
-                    continue
-                tags = {
-                    "dagster/asset_partition_range_start": everything[0],
-                    "dagster/asset_partition_range_end": everything[-1],
-                }
-            log.info("Bringing %s up to date.", ", ".join(key.to_user_string() for key in keys))
-            result = job.execute_in_process(_QUIET, instance, asset_selection=keys, tags=tags)
+        fail_killed_runs(instance, home)
+        for partitions, assets in stages:
+            keys = partitions.get_partition_keys(dynamic_partitions_store=instance) if partitions else []
+            if not (assets := [asset for asset in assets if keys or not graph.get(asset).is_partitioned]):
+                continue
+            if any(graph.get(asset).pools for asset in assets):
+                wait_for_pool(instance, home)
+            log.info("Bringing %s up to date.", ", ".join(asset.to_user_string() for asset in assets))
+            tags = spanning(keys) if keys else {}
+            result = job.execute_in_process(_QUIET, instance, asset_selection=assets, tags=tags)
             for check in result.get_asset_check_evaluations():
                 if not check.passed:
                     log.warning("Check '%s' failed. %s", check.check_name, check.description or "")
@@ -84,17 +85,20 @@ def _materialize(home: Home, names: Sequence[str]) -> None:
 
 def _stages(
     definitions: dg.Definitions, names: Sequence[str]
-) -> Iterator[tuple[dg.PartitionsDefinition | None, list[dg.AssetKey]]]:
-    """The assets in order, in groups that one run can hold: a run has one kind of partition."""
+) -> list[tuple[dg.PartitionsDefinition | None, list[dg.AssetKey]]]:
+    """The assets in as few runs as can hold them.
+
+    A run has one kind of partition, whose keys an earlier run has registered: `sites` those of the sites, and
+    `traces` those of the folds. Each asset joins the earliest run that its partitions and its parents allow.
+    """
     graph = definitions.resolve_asset_graph()
     known = [key.to_user_string() for key in graph.toposorted_asset_keys]
     if unknown := [name for name in names if name not in known]:
         raise SoilError(f"This home has no asset {listed(unknown)}. It has {listed(known, most=50)}.")
     wanted = dg.AssetSelection.assets(*(names or known)).upstream().resolve(graph)
-    ordered = [
-        key
-        for level in graph.toposorted_asset_keys_by_level
-        for key in sorted(level & wanted, key=lambda key: (graph.get(key).is_partitioned, key))
+    stage: dict[dg.AssetKey, int] = {}
+    for asset in (graph.get(key) for key in graph.toposorted_asset_keys if key in wanted):
+        stage[asset.key] = max([_RUN_ORDER.index(asset.partitions_def), *(stage[key] for key in asset.parent_keys)])
+    return [
+        (partitions, [key for key in stage if stage[key] == number]) for number, partitions in enumerate(_RUN_ORDER)
     ]
-    for partitions, keys in groupby(ordered, lambda key: graph.get(key).partitions_def):
-        yield partitions, list(keys)

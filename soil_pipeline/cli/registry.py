@@ -1,3 +1,43 @@
+"""Commands that show the runs and the registered models, and choose among the models."""
+
+from typing import Annotated
+
 import typer
 
+import soil_pipeline
+from soil_pipeline.cli.options import HomeOption, OutOption
+
 app = typer.Typer()
+
+_VERSION = "A version's number, champion or latest."
+
+
+@app.command()
+def ui(
+    home: HomeOption = None,
+    port: Annotated[int | None, typer.Option(help="The port of Dagster's UI. Overrides soil.toml.")] = None,
+) -> None:
+    """Start Dagster's and MLflow's web interfaces, and watch the inbox."""
+    soil_pipeline.ui(home, port)
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(help=_VERSION)],
+    b: Annotated[str, typer.Argument(help=_VERSION)],
+    by_site: Annotated[bool, typer.Option("--by-site", help="A row for each site.")] = False,
+    out: OutOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Score two model versions on the weeks that neither trained on."""
+    from soil_pipeline.export import check_ending, write_table
+
+    check_ending(out)
+    write_table(soil_pipeline.compare(a, b, home, by_site), out)
+
+
+@app.command()
+def promote(version: Annotated[str, typer.Argument(help=_VERSION)], home: HomeOption = None) -> None:
+    """Make a model version the champion."""
+    typer.echo(f"The champion is version {soil_pipeline.promote(version, home)}.")
+    typer.echo("`soil-pipeline run` brings the files in reports/ up to date with it.", err=True)

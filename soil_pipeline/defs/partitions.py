@@ -1,11 +1,12 @@
 """The partitions, which follow the data."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
 import dagster as dg
 
+from soil_pipeline.defs.runs import is_backfilling
 from soil_pipeline.home import Home
 from soil_pipeline.workflow.site_table import load_sites
 from soil_pipeline.workflow.trace_store import has_traces
@@ -14,6 +15,7 @@ from soil_pipeline.workflow.validation import fold_names
 SITES = dg.DynamicPartitionsDefinition(name="site")
 GROUPS = dg.DynamicPartitionsDefinition(name="group")
 YEARS = dg.DynamicPartitionsDefinition(name="year")
+SCHEME_ASSETS = {"random": "random_split", "loyo": "loyo_fold", "loso": "loso_fold"}
 
 # A backfill is one run, so that it pays for one process start and can train its folds together.
 ONE_RUN = dg.BackfillPolicy.single_run()
@@ -30,8 +32,16 @@ def selected_names(context: dg.AssetExecutionContext) -> list[str]:
     return [unquote(key) for key in context.partition_keys]
 
 
+def spanning(keys: Sequence[str]) -> dict[str, str]:
+    """The tags that make one run cover the partitions from the first of `keys` to the last."""
+    return {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
+
+
 def register_sites(instance: dg.DagsterInstance, home: Home) -> None:
-    _set_keys(instance, SITES, load_sites(home)["site"])
+    sites = load_sites(home)
+    _set_keys(instance, SITES, sites["site"])
+    if not has_traces(home):  # Until the traces tell which groups have flux.
+        _set_keys(instance, GROUPS, sorted(set(sites["group"])))
 
 
 def register_folds(instance: dg.DagsterInstance, home: Home) -> None:
@@ -42,6 +52,8 @@ def register_folds(instance: dg.DagsterInstance, home: Home) -> None:
 
 def _set_keys(instance: dg.DagsterInstance, partitions: dg.DynamicPartitionsDefinition, names: Iterable[str]) -> None:
     keys, name = [as_key(name) for name in names], str(partitions.name)
-    for stale in set(instance.get_dynamic_partitions(name)) - set(keys):
-        instance.delete_dynamic_partition(name, stale)
+    # Dagster fails a backfill that loses a partition. A fold without readings is skipped instead.
+    if partitions is SITES or not is_backfilling(instance):
+        for stale in set(instance.get_dynamic_partitions(name)) - set(keys):
+            instance.delete_dynamic_partition(name, stale)
     instance.add_dynamic_partitions(name, keys)
