@@ -108,7 +108,7 @@ def _open_grib(path: Path) -> list[xr.Dataset]:
 def _open_csv(path: Path) -> xr.Dataset:
     table = read_table(path, ["valid_time", "latitude", "longitude"])
     columns = {name: numbers(table[name], path) for name in (*AXES[1:], *VARIABLES) if name in table}
-    stamps = times(table["valid_time"], pd.Series(None, table.index), path)
+    stamps = times(table["valid_time"], pd.Series("UTC", table.index), path)
     rows = pd.DataFrame({"valid_time": stamps, **columns})
     return rows.groupby(["valid_time", *AXES[1:]]).first().to_xarray()
 
