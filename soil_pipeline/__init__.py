@@ -22,8 +22,8 @@ _FUNCTIONS = {
     "prune": "workflow.pruning",
     "downscale": "workflow.downscaling",
     "outlook": "workflow.outlook",
-    "train_soilformer": "soilformer.commands",
-    "fill_table": "soilformer.commands",
+    "train_soilformer": "workflow.table_filling",
+    "fill_table": "workflow.table_filling",
 }
 
 

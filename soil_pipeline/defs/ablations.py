@@ -2,18 +2,16 @@ import dagster as dg
 
 from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
-from soil_pipeline.defs.partitions import TRAINING_POOL
+from soil_pipeline.defs.partitions import SCHEME_ASSETS, TRAINING_POOL
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.ablations import run_ablations
-
-_SCHEME_ASSETS = {"random": "random_split", "loyo": "loyo_fold", "loso": "loso_fold"}
 
 
 def build(settings: Settings) -> dg.Definitions:
     @dg.asset(
         group_name="validation",
-        deps=["traces", *{_SCHEME_ASSETS[scheme] for scheme in settings.experiments.schemes}],
+        deps=["traces", *{SCHEME_ASSETS[scheme] for scheme in settings.experiments.schemes}],
         pool=TRAINING_POOL,
         kinds={"pytorch", "mlflow"},
     )

@@ -12,6 +12,7 @@ from soil_pipeline.traces.traceset import TraceSet
 def demo_site_table() -> pd.DataFrame:
     """The sites.csv of a new demo."""
     table = pd.DataFrame(demo_sites()).drop(columns=list(CLIMATE_COLUMNS))
+    table.loc[::4, "ph"] = None  # For SoilFormer to estimate. The simulator does not read pH.
     return table.assign(land_cover="Cropland", ra_fraction=0, properties_source="typical")
 
 
