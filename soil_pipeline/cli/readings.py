@@ -1,3 +1,30 @@
+"""The command that shows how a file is read."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+import soil_pipeline
+from soil_pipeline.cli.options import HomeOption, OutOption, SiteOption
+
 app = typer.Typer()
+
+
+@app.command()
+def inspect(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    site: SiteOption = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The zone of times without an offset, like Europe/Berlin.")
+    ] = None,
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read 01/02/2024.")] = None,
+    out: OutOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Print a logger file or an ERA5 file as it is read, with the counts of what was masked. Needs no home."""
+    from soil_pipeline.export import write_table
+
+    table = soil_pipeline.inspect(file, site, timezone, date_order, home, out)
+    if out is None:
+        write_table(table)

@@ -1,20 +1,38 @@
 import dagster as dg
 
 from soil_pipeline.config import Settings
+from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import ONE_RUN, SITES, as_key, selected_names
 from soil_pipeline.home import Home
-from soil_pipeline.workflow.readings import inbox_records
+from soil_pipeline.workflow.inbox import read_inbox
+from soil_pipeline.workflow.readings import file_table, inbox_records
 from soil_pipeline.workflow.site_table import load_sites
 
 
 @dg.asset(group_name="sources", deps=["sites"], partitions_def=SITES, backfill_policy=ONE_RUN)
 def field_readings(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
     """A site's readings from the inbox, checked and put on the time step."""
-    records = inbox_records(home, load_sites(home), home.settings.data.step_minutes)
-    for site in records.keys() & selected_names(context):
-        counts = {str(name): int(count) for name, count in records[site].count().items()}
-        context.add_asset_metadata(counts, partition_key=as_key(site))
+    sites, selected = load_sites(home), selected_names(context)
+    files = read_inbox(home, sites)
+    records = inbox_records(home, sites, home.settings.data.step_minutes, only=selected)
+    for site in selected:
+        if own := [file for file in files if site in file.rows_of]:
+            steps = records[site].count().to_dict() if site in records else {}
+            counts = {"rows read": sum(file.rows_of[site][1] for file in own), "files": metadata.table(file_table(own))}
+            context.add_asset_metadata(counts | steps, partition_key=as_key(site))
+
+
+@dg.asset_check(asset=field_readings)
+def files_readable(home: dg.ResourceParam[Home]) -> dg.AssetCheckResult:
+    """Every file in the inbox can be read. One that cannot stays where it is, and holds up no other."""
+    files = sorted(read_inbox(home, load_sites(home)), key=lambda file: not file.problem)
+    problems = [file.problem for file in files if file.problem]
+    return dg.AssetCheckResult(
+        passed=not problems,
+        description="\n\n".join(problems) or None,
+        metadata={"refused": len(problems), "files": metadata.table(file_table(files))},
+    )
 
 
 def build(settings: Settings) -> dg.Definitions:
-    return dg.Definitions(assets=[field_readings])
+    return dg.Definitions(assets=[field_readings], asset_checks=[files_readable])

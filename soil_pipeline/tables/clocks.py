@@ -56,6 +56,14 @@ def from_standard_time(shown: pd.Series, zone: tzinfo) -> pd.Series:
     return shown - np.array(offsets, "timedelta64[s]")[codes]
 
 
+def usual_spacing(moments: np.ndarray) -> tuple[int, bool]:
+    """The commonest number of seconds between distinct times (0 for a lone time), and whether most gaps are that."""
+    gaps = np.diff(np.sort(moments.astype("datetime64[s]").view(np.int64), kind="stable"))
+    gaps = gaps[gaps > 0]
+    lengths, counts = np.unique(gaps[:: 1 + len(gaps) // 10_000], return_counts=True)
+    return (int(lengths[counts.argmax()]), bool(2 * counts.max() > counts.sum())) if len(gaps) else (0, False)
+
+
 def second_pass(shown: pd.Series, newest_first: bool) -> pd.Series:
     """For one series' readings in an hour that the clock repeats: 0 for the first time through, 1 for the second.
 

@@ -56,6 +56,34 @@ def read_stamps(column: pd.Series, path: Path | str, order: DateOrder | None = N
     return _from_words(text, path, order)
 
 
+def is_time_of_day(column: pd.Series) -> bool:
+    """Whether the column holds times like `14:30` or `1430`, with no date."""
+    return bool(
+        column.dropna().head(100).astype("str").str.match(r"\d\d?(:\d\d| ?[AaPp]\.?[Mm])|\d{1,6}(\.\d+)?$").all()
+    )
+
+
+def on_days(days: pd.Series, column: pd.Series, path: Path | str, with_seconds: bool) -> Stamps:
+    """The days at the times of day of another column. `with_seconds` says that digits like `0225` are HHMMSS."""
+    text = column.astype("str")
+    codes, clocks = pd.factorize(text.mask(text.isin(MISSING)).fillna("none"))
+    if all(map(is_number, given := clocks.drop("none", errors="ignore"))):
+        values, offsets = pd.to_numeric(clocks, errors="coerce").to_numpy(float), np.full(len(clocks), np.nan)
+        widest = max((len(clock.partition(".")[0]) for clock in given), default=0)
+        if with_seconds or widest > 2:
+            digits = 19700101e6 + values * (1 if with_seconds or widest > 4 else 100)
+            seconds = _from_digits(pd.Series(digits)).to_numpy()
+        else:  # Hours, or the fractions of a day that a spreadsheet keeps.
+            seconds = np.where(values <= 24, values, np.nan) * (3600 if (values >= 1).any() else 86400)
+    else:
+        seconds, offsets = np.array([_time_of_day(clock) for clock in clocks]).T
+    refuse_cells(
+        text, (np.isnan(seconds) & (clocks != "none"))[codes], path, "is not a time of day. Write it like 14:00"
+    )
+    since_midnight = (seconds - np.nan_to_num(offsets)).round().astype("timedelta64[s]")
+    return _stamps(days.dt.normalize() + since_midnight[codes], days, ~np.isnan(offsets)[codes])
+
+
 def offset_seconds(text: str) -> int | None:
     """The offset that `Z`, `+0530` or `GMT-5` stands for."""
     if not text or not (match := _OFFSET.fullmatch(text)):

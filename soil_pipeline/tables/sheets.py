@@ -39,6 +39,7 @@ class Sheet:
     # indexed by row number. Blank cells are missing. All is text, except in Parquet.
     body: Callable[[int, Sequence[int]], pd.DataFrame]
     name: str = ""
+    cut_short: bool = False  # Whether the file breaks off within its last row.
 
 
 @contextmanager
@@ -126,10 +127,20 @@ def _text(path: Path) -> Sheet:
         named = max(map(len, top[:skip]))
         _refuse_wide(path, dict(enumerate(top[skip:], skip + 1)), named)
         with reading(path):
+            if any(len(row) != width and "\ufffd" in "".join(row) for row in top[skip:]):
+                raise ValueError("it is not UTF-8 text")  # Arrow would fail at such a row with a traceback.
             table = _tidy(_split_lines(path, separator, lines_before[skip], width, named, columns))
         return table.apply(with_decimal_points) if decimal_commas and len(table) else table
 
-    return Sheet(top, body)
+    return Sheet(top, body, cut_short=_breaks_off(path, separator))
+
+
+def _breaks_off(path: Path, separator: str) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2**16))
+        lines = file.read().splitlines(keepends=True)[-2:]
+    cells = [line.count(separator.encode()) for line in lines]
+    return len(lines) == 2 and not lines[1].endswith((b"\n", b"\r")) and bool(lines[1].strip()) and cells[1] < cells[0]
 
 
 def _rows_alike(lines: list[str], separator: str) -> int:

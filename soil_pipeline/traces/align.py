@@ -1,6 +1,7 @@
 """Puts readings on a regular step and cuts them into traces."""
 
 from collections.abc import Iterator, Mapping
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,57 @@ import pandas as pd
 from soil_pipeline.channels import CHANNELS, PROPERTIES, Origin, drivers_of
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.errors import SoilError
+from soil_pipeline.tables.clocks import usual_spacing
 from soil_pipeline.traces.traceset import TraceSet, concatenate
 
 MAX_TRACE_YEARS = 100
 _INTERPOLATED = drivers_of("hybrid")
+# In seconds. A day's rain is better shared among its hours than left to fall at midnight.
+_LONGEST_SPREAD = {"precip": 86400} | dict.fromkeys(drivers_of("era5-extended"), 3600)
 
 
 def on_step(readings: pd.DataFrame, step_minutes: int) -> pd.DataFrame:
-    """One site's readings as one row for each step that has any, indexed by the step's start."""
-    names = [name for name in CHANNELS if name in readings]
-    steps = readings[names].groupby(readings["time"].dt.floor(f"{step_minutes}min").astype("datetime64[s]"))
-    table = steps.mean()
-    if summed := [name for name in names if CHANNELS[name].summed]:
-        table[summed] = steps[summed].sum(min_count=1)
-    return table.dropna(how="all").astype("float32")
+    """One site's readings as one row for each step that has any, indexed by the step's start.
+
+    Regular weather readings that are longer than the step are spread over the steps that they cover.
+    """
+    moments, step = readings["time"].to_numpy("datetime64[s]"), 60 * step_minutes
+    order = np.argsort(moments, kind="stable")
+    moments, columns = moments[order], {}
+    spacing, regular = usual_spacing(moments)
+    for name in (name for name in CHANNELS if name in readings):
+        values = readings[name].to_numpy(float)[order]
+        if regular and step % spacing and spacing % 300 == 0 and spacing <= _LONGEST_SPREAD.get(name, 0):
+            columns[name] = _by_step(name, *_spread(name, moments, values, spacing, gcd(step, spacing)), step)
+        else:
+            columns[name] = _by_step(name, moments, values, step)
+    return pd.DataFrame(columns).sort_index().rename_axis("time")
+
+
+def _spread(
+    name: str, moments: np.ndarray, values: np.ndarray, spacing: int, piece: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cuts each reading's interval into pieces that lie within one step. An amount is shared among them."""
+    count = spacing // piece
+    starts = (moments[:, None] + np.arange(0, spacing, piece).astype("timedelta64[s]")).ravel()
+    if CHANNELS[name].summed:
+        pieces = np.repeat(values / count, count)
+    elif name == "ssrd":
+        pieces = np.repeat(values, count)
+    else:
+        following = np.append(np.where(np.diff(moments).astype(int) == spacing, values[1:], np.nan), np.nan)
+        pieces = (values[:, None] + np.nan_to_num(following - values)[:, None] * np.arange(count) / count).ravel()
+    order = np.argsort(starts, kind="stable")
+    return starts[order], pieces[order]
+
+
+def _by_step(name: str, moments: np.ndarray, values: np.ndarray, step: int) -> pd.Series:
+    known = ~np.isnan(values) & ~np.isnat(moments)
+    steps, values = moments[known].view(np.int64) // step, values[known]
+    firsts = np.flatnonzero(np.diff(steps, prepend=steps[:1] - 1))
+    totals = np.add.reduceat(values, firsts)
+    counts = 1 if CHANNELS[name].summed else np.diff(firsts, append=len(values))
+    return pd.Series(totals / counts, (steps[firsts] * step).astype("datetime64[s]"), "float32")
 
 
 def assemble(

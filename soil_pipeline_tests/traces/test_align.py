@@ -43,3 +43,17 @@ def test_a_deployment_starts_a_trace():
 def test_a_stray_century_is_refused():
     with pytest.raises(SoilError, match="Correct the wrong date"):
         traces_of(pd.concat([readings("a", days=1), readings("a", start="1900-01-01", days=1)]))
+
+
+@given(st.sampled_from([5, 15, 30, 45, 60, 90, 180, 1440]), st.lists(st.floats(0, 50), min_size=2, max_size=30))
+def test_hourly_rain_keeps_its_total_on_any_step(step_minutes, rain):
+    hourly = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=len(rain), freq="h"), "precip": rain})
+    table = on_step(hourly, step_minutes)
+    assert table["precip"].sum() == pytest.approx(sum(rain), abs=1e-3)
+    assert len(table) == -(-60 * len(rain) // step_minutes)
+
+
+def test_hourly_weather_is_spread_over_a_shorter_step_and_flux_is_not():
+    time = pd.date_range("2024-01-01", periods=2, freq="h")
+    table = on_step(pd.DataFrame({"time": time, "t_air": [0, 2], "ssrd": [10, 30], "precip": [4, 0], "flux": 1}), 30)
+    np.testing.assert_array_equal(table.T, [[0, 1, 2, 2], [10, 10, 30, 30], [2, 2, 0, 0], [1, np.nan, 1, np.nan]])

@@ -1,0 +1,63 @@
+import pandas as pd
+import pytest
+
+from soil_pipeline import SoilError
+
+BERLIN = "Europe/Berlin"
+
+
+def utc(table):
+    return table["time"].dt.strftime("%Y-%m-%d %H:%M").tolist()
+
+
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [
+        ("Timestamp", "2024-07-13 14:30"),
+        ("Date;Time", "13.07.2024;14:30"),
+        ("Time;Sample date", "2:30 PM;7/13/2024"),
+        ("date;time", "20240713;1430"),
+        ("date;time", "45486;0.6041666667"),
+        ("Year;DoY;Hour", "2024;195;14,5"),
+        ("year;month;day;hour;minute", "2024;7;13;14;30"),
+        ("Date Time, GMT-05:00", "07/13/24 07:30:00 AM"),
+        ("time_local;time_utc", "2024-07-13 00:00;2024-07-13 12:30"),
+    ],
+)
+def test_every_layout_of_the_time(read, names, cells):
+    assert utc(read(f"{names};flux\n{cells};2\n", timezone=BERLIN)) == ["2024-07-13 12:30"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("start", "every"), [("2024-03-30", "h"), ("2024-10-26", "h"), ("2024-10-26", "15min")])
+def test_local_time_survives_a_clock_change(read, start, every, order):
+    moments = pd.date_range(start, periods=200, freq=every, tz="UTC")
+    rows = pd.DataFrame({"time": moments.tz_convert(BERLIN).tz_localize(None), "flux": range(200)})
+    table = read(rows.assign(flux=rows["flux"] / 10)[::order].to_csv(index=False), timezone=BERLIN)
+    assert table["time"].tolist() == moments.tolist()
+    assert table["flux"].is_monotonic_increasing
+
+
+def test_a_lone_reading_in_the_repeated_hour_is_left_out(read):
+    table = read("time,flux\n2024-10-27 01:30,1\n2024-10-27 02:30,2\n2024-10-27 03:30,3\n", timezone=BERLIN)
+    assert (table["flux"].tolist(), table.attrs["left_out"]) == ([1, 3], {"in a clock change": 1})
+
+
+@pytest.mark.parametrize(
+    ("cell", "zone", "message", "expected"),
+    [
+        ("2024-03-31 02:30", BERLIN, "skipped", "2024-03-31 01:30"),
+        ("01/02/2024 12:00", BERLIN, "day-first or month-first", "2024-02-01 11:00"),
+        ("2024-07-01 12:00", None, "no timezone is known", "2024-07-01 12:00"),
+    ],
+)
+def test_a_doubtful_time_is_refused_until_the_printed_lines_are_pasted(read, cell, zone, message, expected):
+    with pytest.raises(SoilError, match=message) as refusal:
+        read(f"time,flux\n{cell},2\n", timezone=zone)
+    lines = str(refusal.value).split("\n\n")[1]
+    assert utc(read(f"time,flux\n{cell},2\n", timezone=zone, toml=lines)) == [expected]
+
+
+def test_a_mistyped_year_is_refused(read):
+    with pytest.raises(SoilError, match=r"row 3.*not between"):
+        read("time,flux\n2024-07-01 12:00,1\n2204-07-01 13:00,1\n")
