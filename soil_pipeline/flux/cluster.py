@@ -20,6 +20,7 @@ from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.features import Examples
 from soil_pipeline.flux.feed import best_device
 from soil_pipeline.flux.network import Shape
+from soil_pipeline.flux.passes import train_in_passes
 from soil_pipeline.flux.training import Task, Trained, train
 
 log = logging.getLogger(__name__)
@@ -110,8 +111,9 @@ def _train_on_worker(
 ) -> list[Trained]:
     if release != __version__:
         raise RuntimeError(f"a worker has soil-pipeline {__version__}")
-    device = best_device() if on_gpu else torch.device("cpu")
-    if on_gpu and device.type == "cpu":
-        warn("A Dask worker declares a GPU, but its torch finds none. It trains on its CPU.")
     torch.set_num_threads(1)
-    return train(examples, tasks, shape, settings, device)
+    if not on_gpu:
+        return train(examples, tasks, shape, settings, torch.device("cpu"))
+    if best_device().type == "cpu":
+        warn("A Dask worker declares a GPU, but its torch finds none. It trains on its CPU.")
+    return [trained for _, trained in train_in_passes(examples, tasks, shape, settings)]
