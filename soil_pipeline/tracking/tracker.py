@@ -121,6 +121,13 @@ class Tracker:
             found = client.search_model_versions(f"name = '{name}'") if self._registered(name) else []
         return sorted(_as_version(version) for version in found if "fingerprint" in version.tags)
 
+    def registered_fingerprints(self) -> set[str]:
+        """Those of every version of every registered model, and of the data sets that each was trained on."""
+        with self._session() as client:
+            versions = [_as_version(found) for found in client.search_model_versions() if "fingerprint" in found.tags]
+            inputs = [used for version in versions for used in client.get_run(version.run_id).inputs.dataset_inputs]
+        return {version.fingerprint for version in versions} | {used.dataset.digest for used in inputs}
+
     def describe(self, name: str, version: Version, text: str) -> None:
         with self._session() as client:
             client.update_model_version(name, str(version.number), text)

@@ -1,0 +1,59 @@
+"""Frees the space of stored results that nothing needs any more."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock
+
+from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.storage import remove_abandoned_drafts
+from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.ablations import ablation_results
+from soil_pipeline.workflow.trace_store import has_traces, present_traces
+from soil_pipeline.workflow.training import final_result
+from soil_pipeline.workflow.validation import stored_folds
+
+_KINDS = ("traces", "models", "folds")
+
+
+def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
+    """Removes the stores, models and folds that neither a registered model nor the present graph needs.
+
+    Returns the `path` and the `bytes` of each. With `dry_run`, nothing is removed.
+    """
+    home = Home.open(home)
+    with home.lock("run"):
+        _wait_for_runs(home)
+        needed = _needed(home)
+        unneeded = [path for kind in _KINDS for path in _stored(home, kind) if path.name not in needed]
+        table = pd.DataFrame({"path": map(str, unneeded), "bytes": map(_size, unneeded)})
+        if not dry_run:
+            for path in unneeded:
+                shutil.rmtree(path)
+            for kind in _KINDS:
+                remove_abandoned_drafts(home.state(kind))
+    return table
+
+
+def _needed(home: Home) -> set[str]:
+    needed = Tracker(home).registered_fingerprints()
+    if has_traces(home):
+        results = [final_result(home), *stored_folds(home), *ablation_results(home)]
+        needed |= {present_traces(home).fingerprint, *(result.folder.name for result in results)}
+    return needed
+
+
+def _stored(home: Home, kind: str) -> list[Path]:
+    return sorted(home.state(kind).glob("[0-9a-f]" * 16))
+
+
+def _wait_for_runs(home: Home) -> None:
+    """A run from the UI may be at work on traces that are no longer the present ones."""
+    for lock in home.state("running").glob("*.lock"):
+        with FileLock(lock):
+            pass
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
