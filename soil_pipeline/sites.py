@@ -1,19 +1,22 @@
 """The site table and the table of biosensor deployments."""
 
 from pathlib import Path
-from zoneinfo import available_timezones
 
+import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import PROPERTIES
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.tables import numbers, read_table, times
+from soil_pipeline.tables.clocks import zone_named
 
-TEXT_COLUMNS = ("site", "group", "timezone", "land_cover", "mlra")
+TEXT_COLUMNS = ("site", "group", "timezone", "land_cover", "mlra", "properties_source")
 DEPLOYMENT_COLUMNS = ("site", "deployed_at", "colonized_at", "mbc_init")
 _RANGES = {"lat": (-90.0, 90.0), "lon": (-180.0, 360.0)} | {
     name: (quantity.low, quantity.high) for name, quantity in PROPERTIES.items()
 }
+SITE_COLUMNS = (*TEXT_COLUMNS, *_RANGES, "deployed_at", "colonized_at")
+EARTH_RADIUS_KM = 6371
 
 
 def read_sites(path: Path) -> pd.DataFrame:
@@ -23,15 +26,14 @@ def read_sites(path: Path) -> pd.DataFrame:
 
 def check_sites(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Types and checks a site table that came from `path`."""
-    table = table.reindex(columns=[*TEXT_COLUMNS, *_RANGES, "deployed_at", "colonized_at"])
+    table = table.reindex(columns=SITE_COLUMNS)
     for name in TEXT_COLUMNS:
         table[name] = table[name].astype("str").str.strip().replace("", None)
     for name in ("site", "lat", "lon"):
         _refuse(table, table[name].isna(), path, f"has no {name}. Fill it in")
     _refuse(table, table["site"].duplicated(), path, "is listed twice. Give each plot its own name")
-    if table["timezone"].notna().any():
-        unknown = table["timezone"].notna() & ~table["timezone"].isin(available_timezones())
-        _refuse(table, unknown, path, "has an unknown timezone. Use a name like Europe/Berlin or UTC")
+    unknown = table["timezone"].isin([name for name in table["timezone"].dropna().unique() if not is_zone(name)])
+    _refuse(table, unknown, path, "has an unknown timezone. Use a name like Europe/Berlin, UTC or UTC-5")
     table = _with_numbers_and_times(table, table["timezone"], path)
     _refuse(table, table["clay_pct"] + table["sand_pct"] > 101, path, "has over 100% clay and sand. Check both")
     table["lon"] = table["lon"].where(table["lon"] <= 180, table["lon"] - 360)
@@ -55,6 +57,22 @@ def read_deployments(path: Path, sites: pd.DataFrame) -> pd.DataFrame:
 def refuse_unknown_sites(names: pd.Series, sites: pd.DataFrame, path: Path) -> None:
     if unknown := sorted(set(map(str, names.unique())) - set(sites["site"])):
         raise SoilError(f"{path}: site {listed(unknown)} is not in sites.csv. Add a row for it, or correct the name.")
+
+
+def is_zone(name: str) -> bool:
+    try:
+        zone_named(name)
+    except SoilError:
+        return False
+    return True
+
+
+def kilometres_between(rows: pd.DataFrame, columns: pd.DataFrame) -> np.ndarray:
+    """The great-circle distance from each site of one table to each site of another."""
+    lat, lon = (np.radians(rows[name].to_numpy(float))[:, None] for name in ("lat", "lon"))
+    to_lat, to_lon = (np.radians(columns[name].to_numpy(float)) for name in ("lat", "lon"))
+    haversine = np.sin((to_lat - lat) / 2) ** 2 + np.cos(lat) * np.cos(to_lat) * np.sin((to_lon - lon) / 2) ** 2
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.sqrt(np.minimum(haversine, 1)))
 
 
 def _with_numbers_and_times(table: pd.DataFrame, zones: pd.Series, path: Path) -> pd.DataFrame:
