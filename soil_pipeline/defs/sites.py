@@ -3,11 +3,11 @@ import dagster as dg
 from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import register_sites
+from soil_pipeline.defs.sources import survey_assets
 from soil_pipeline.home import Home
 from soil_pipeline.workflow import site_table
 
 
-@dg.asset(group_name="sites")
 def sites(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
     """The checked site table. Each site becomes a partition."""
     table = site_table.load_sites(home)
@@ -17,11 +17,15 @@ def sites(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> No
     )
 
 
-@dg.asset(group_name="sites", deps=[sites])
 def site_context(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
-    """Each site's soil properties, which are the network's static inputs."""
+    """Each site's soil properties, which are the network's static inputs, and the source of each value."""
     context.add_asset_metadata({"context": metadata.table(site_table.site_context(home).dropna(axis=1, how="all"))})
 
 
 def build(settings: Settings) -> dg.Definitions:
-    return dg.Definitions(assets=[sites, site_context])
+    return dg.Definitions(
+        assets=[
+            dg.asset(sites, group_name="sites", deps=["cosore"] if settings.cosore.enabled else []),
+            dg.asset(site_context, group_name="sites", deps=["sites", *survey_assets(settings)]),
+        ]
+    )

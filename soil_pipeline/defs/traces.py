@@ -11,7 +11,6 @@ from soil_pipeline.traces.summary import coverage, out_of_range
 from soil_pipeline.workflow.trace_store import build_traces, present_traces
 
 
-@dg.asset(group_name="traces", deps=["site_context", "field_readings"], kinds={"zarr"})
 def traces(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """Every source on one regular time step, in a zarr store with CF units."""
     stored = build_traces(home)
@@ -28,21 +27,21 @@ def traces(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> d
     )
 
 
-@dg.asset_check(asset=traces, blocking=True)
+@dg.asset_check(asset="traces", blocking=True)
 def schema(home: dg.ResourceParam[Home]) -> dg.AssetCheckResult:
     """The store has the variables and units that its readers rely on."""
     faults = schema_faults(present_traces(home).path)
     return dg.AssetCheckResult(passed=not faults, description="; ".join(faults))
 
 
-@dg.asset_check(asset=traces, blocking=True)
+@dg.asset_check(asset="traces", blocking=True)
 def ranges(home: dg.ResourceParam[Home]) -> dg.AssetCheckResult:
     """Every stored value is physically possible."""
     counts = out_of_range(present_traces(home).traces)
     return dg.AssetCheckResult(passed=not counts, metadata=counts)
 
 
-@dg.asset_check(asset=traces)
+@dg.asset_check(asset="traces")
 def driver_coverage(home: dg.ResourceParam[Home]) -> dg.AssetCheckResult:
     """Every site has steps with all the drivers of the input mode."""
     stored, mode = present_traces(home).traces, home.settings.model.input_mode
@@ -56,4 +55,6 @@ def driver_coverage(home: dg.ResourceParam[Home]) -> dg.AssetCheckResult:
 
 
 def build(settings: Settings) -> dg.Definitions:
-    return dg.Definitions(assets=[traces], asset_checks=[schema, ranges, driver_coverage])
+    upstream = ["site_context", "field_readings", *(["era5_weather"] if settings.data.weather == "era5" else [])]
+    asset = dg.asset(traces, group_name="traces", deps=upstream, kinds={"zarr"})
+    return dg.Definitions(assets=[asset], asset_checks=[schema, ranges, driver_coverage])

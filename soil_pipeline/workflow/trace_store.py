@@ -5,21 +5,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-import pandas as pd
-
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
 from soil_pipeline.simulation.sensors import as_sensed
 from soil_pipeline.simulation.twin import simulate
 from soil_pipeline.sites import read_deployments
-from soil_pipeline.storage import file_digest, published
+from soil_pipeline.storage import keep_if_whole, published
 from soil_pipeline.traces.align import assemble
 from soil_pipeline.traces.store import read_traces, traces_fingerprint, write_traces
 from soil_pipeline.traces.traceset import TraceSet
 from soil_pipeline.tracking import Source
-from soil_pipeline.workflow.readings import inbox_records, inbox_sources
-from soil_pipeline.workflow.simulation import generated_records
-from soil_pipeline.workflow.site_table import site_context
+from soil_pipeline.workflow.readings import inbox_sources
+from soil_pipeline.workflow.records import field_records, joined
+from soil_pipeline.workflow.site_table import site_context, site_sources
+from soil_pipeline.workflow.weather import weather_records
 
 
 @dataclass(frozen=True)
@@ -44,29 +43,21 @@ def _read_once(path: Path) -> TraceSet:
 def build_traces(home: Home) -> StoredTraces:
     """Joins the sources into a store, unless an equal one exists, and makes it the present one."""
     sites, settings = site_context(home), home.settings.data
-    records = inbox_records(home, sites, settings.step_minutes)
-    for site, weather in _weather_records(home, sites).items():
-        records[site] = records[site].combine_first(weather) if site in records else weather
+    readings = field_records(home, sites)
+    weather, weather_sources = weather_records(home, sites, readings)
+    records = joined(readings, weather)
     if not records:
         raise SoilError(f"{home.inbox} has no readings. Put a table with site, time and channels there.")
     traces = assemble(records, sites, read_deployments(home.deployment_table, sites), settings)
     if settings.weather != "none" and "flux" not in traces.channels:
         traces = simulate(traces, home.settings.simulation)
     name = traces_fingerprint(traces)
-    if not _store_path(home, name).exists():
+    if not keep_if_whole(_store_path(home, name).parent):
         write_traces(traces, _store_path(home, name))
-    sources = [
-        Source("traces", name),
-        Source("sites.csv", file_digest(home.site_table)),
-        *inbox_sources(home),
-    ]
+    sources = [Source("traces", name), *site_sources(home, sites), *weather_sources, *inbox_sources(home)]
     with published(_pointer(home)) as draft:
         draft.write_text(json.dumps({"fingerprint": name, "sources": sources}))
     return present_traces(home)
-
-
-def _weather_records(home: Home, sites: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    return generated_records(home, sites) if home.settings.data.weather == "generated" else {}
 
 
 def has_traces(home: Home) -> bool:
