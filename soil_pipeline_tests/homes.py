@@ -35,6 +35,7 @@ def site_table(sites=SITES):
 
 def configure(root, **tables):
     """Rewrites a home's soil.toml, and opens the home."""
+    tables["inbox"] = {"settle_seconds": 0} | tables.get("inbox", {})
     (root / "soil.toml").write_text(render_settings(tables), encoding="utf-8")
     return Home.open(root)
 
