@@ -1,0 +1,1 @@
+"""SoilFormer, which fills any soil property from any others."""

@@ -1,0 +1,157 @@
+"""Trains an ensemble of networks. Each member is checked on sites of its own that it never sees."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from tqdm import tqdm
+
+from soil_pipeline.soilformer.inference import Estimates, best_device, estimate
+from soil_pipeline.soilformer.masking import Exercise, draw_rows, exercises
+from soil_pipeline.soilformer.neighbours import Pool
+from soil_pipeline.soilformer.network import Network, Shape
+from soil_pipeline.soilformer.samples import Samples, Slots, spread_within_sites
+
+HELD_OUT_SHARE = 0.125
+FEWEST_SITES = 4  # With fewer, rows are held out in place of sites.
+CHECK_ROWS = 4000
+CHECK_HIDDEN = 0.15
+TOKENS_PER_STEP = 2000
+WEIGHT_DECAY = 0.05
+SLOPE_POWER = 0.5
+MUON = 1.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    shape: Shape
+    learning_rate: float
+    steps: int
+    members: int
+    seed: int
+
+
+class Member(NamedTuple):
+    network: Network
+    losses: list[float]
+    check: Estimates  # For cells hidden at its held-out sites.
+    truth: np.ndarray
+    sites: np.ndarray
+
+
+def train(samples: Samples, slots: Slots, recipe: Recipe) -> list[Member]:
+    """The members, trained side by side on one core each, or on the GPU."""
+    device, within = best_device(), spread_within_sites(samples)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.seed)
+        networks = [
+            Network(recipe.shape, torch.tensor(slots.classes), torch.tensor(within), samples.photos.shape[1]).to(device)
+            for _ in range(recipe.members)
+        ]
+    threads, stop = torch.get_num_threads(), Event()
+    workers = min(threads, recipe.members) if device.type == "cpu" else 1
+
+    def fit(number: int, held_out: np.ndarray) -> Member:
+        torch.set_num_threads(threads // workers)
+        rng = torch.Generator(device).manual_seed(1000 * recipe.seed + number)
+        seen, unseen = (Pool(samples[rows], slots.classes > 0, within, device) for rows in (~held_out, held_out))
+        losses = []
+        for loss in _descend(networks[number], seen, slots, recipe, rng):
+            if stop.is_set():
+                break
+            losses.append(loss)
+            progress.update()
+        return Member(networks[number], losses, *_check(networks[number], unseen, slots, rng))
+
+    with (
+        tqdm(total=recipe.members * recipe.steps, desc="SoilFormer", disable=None, leave=False) as progress,
+        ThreadPoolExecutor(workers) as executor,
+    ):
+        try:
+            return list(executor.map(fit, range(recipe.members), held_out_rows(samples.sites, recipe)))
+        finally:
+            stop.set()
+            torch.set_num_threads(threads)
+
+
+def held_out_rows(sites: np.ndarray, recipe: Recipe) -> list[np.ndarray]:
+    """For each member, a mask of whole sites. No site is held out twice while others have not been."""
+    units = sites if len(np.unique(sites)) >= FEWEST_SITES else np.arange(len(sites))
+    shuffled = np.random.default_rng(recipe.seed).permutation(np.unique(units))
+    each = math.ceil(HELD_OUT_SHARE * len(shuffled))
+    return [np.isin(units, np.roll(shuffled, -member * each)[:each]) for member in range(recipe.members)]
+
+
+def _descend(network: Network, pool: Pool, slots: Slots, recipe: Recipe, rng: torch.Generator) -> Iterator[float]:
+    """Takes the recipe's steps, and yields the loss of each."""
+    known = pool.values.isfinite()
+    rows = int((TOKENS_PER_STEP * len(pool) / known.sum().clamp(min=1)).clamp(16, 256))
+    batches = exercises(pool, slots, network.within, rows, recipe.shape.neighbours, rng)
+    loss_of = Loss(slots, pool.values, network.within)
+    matrices = [
+        p
+        for n, p in network.named_parameters()
+        if MUON and p.ndim == 2 and n.startswith(("layers", "summary", "reader"))
+    ]
+    others = [p for p in network.parameters() if not any(p is m for m in matrices)]
+    optimizers = [torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)]
+    if MUON:
+        optimizers.append(torch.optim.Muon(matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"))
+    for step, exercise in zip(range(recipe.steps), batches, strict=False):
+        done = (step + 0.5) / recipe.steps
+        loss = loss_of(network, exercise)
+        network.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = recipe.learning_rate * min(done / 0.05, (1 - done) / 0.95)
+            optimizer.step()
+        yield loss.item()
+
+
+class Loss:
+    """Pinball loss for numbers, whose median then minimizes absolute error, and cross-entropy for classes."""
+
+    def __init__(self, slots: Slots, values: Tensor, within: Tensor) -> None:
+        self.centre, self.spread = (values.new_tensor(array) for array in (slots.centre, slots.spread))
+        self.levels, self.level_weights = values.new_tensor([0.05, 0.5, 0.95]), values.new_tensor([0.7, 2, 0.7])
+        self.is_class = torch.as_tensor(slots.classes > 0, device=values.device)
+        # Rare slots count for more, and those that a site's other rows give away for less.
+        weights = values.isfinite().float().mean(dim=0).clamp(min=0.02) ** -0.5 * (within / 0.3).clamp(0.2, 1)
+        typical = self._stretch(values[:: 1 + len(values) // 5000], slice(None)).nanmean(dim=0).nan_to_num(1)
+        self.weights = torch.where(self.is_class, 0.2 * weights, weights / typical)
+
+    def __call__(self, network: Network, exercise: Exercise) -> Tensor:
+        answer, asked = network(exercise.question), exercise.question.asked
+        truth, slots = exercise.truth[asked], asked.nonzero()[:, 1]
+        is_class, errors = self.is_class[slots], truth[:, None] - answer.quantiles
+        pinball = torch.maximum(self.levels * errors, (self.levels - 1) * errors) @ self.level_weights
+        numbers = pinball * self._stretch(answer.quantiles[:, 1].detach().clamp(-3, 3), slots) * self.weights[slots]
+        classes = functional.cross_entropy(answer.logits, truth[is_class].long(), reduction="none")
+        return (numbers[~is_class].sum() + classes @ self.weights[slots[is_class]]) / len(slots)
+
+    def _stretch(self, values: Tensor, slots: Tensor | slice) -> Tensor:
+        """Errors are judged in the column's own unit, where those of large values weigh more."""
+        return torch.cosh(values * self.spread[slots] + self.centre[slots]) ** SLOPE_POWER
+
+
+def _check(
+    network: Network, pool: Pool, slots: Slots, rng: torch.Generator
+) -> tuple[Estimates, np.ndarray, np.ndarray]:
+    """Estimates of hidden cells, made once with neighbours and once without; their true values; their sites."""
+    rows = draw_rows(pool, CHECK_ROWS, rng)
+    values = pool.values[rows]
+    lots = torch.rand(values.shape, generator=rng, device=values.device)
+    hidden = (lots[:, slots.family] < CHECK_HIDDEN) & values.isfinite()
+    visible = values.masked_fill(hidden, torch.nan)
+    check = Estimates.join(
+        [part for alone in (False, True) for part in estimate([network], pool, rows, visible, hidden, alone)]
+    )
+    return check, values.cpu().numpy()[check.row, check.slot], pool.sites[rows].cpu().numpy()[check.row]
