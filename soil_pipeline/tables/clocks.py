@@ -41,26 +41,37 @@ def zone_named(name: str) -> tzinfo:
 
 def instants(shown: pd.Series, zone: tzinfo) -> tuple[pd.Series, pd.Series]:
     """The first and the last instant at which the zone's clocks showed each time; missing if they skipped it."""
-    codes, quarters = pd.factorize(shown.dt.floor("15min"))  # Clocks change on a quarter hour.
-    early, late = (
-        shown - (quarters - quarters.tz_localize(zone, np.full(len(quarters), summer), "NaT").tz_convert(None))[codes]
-        for summer in (True, False)
-    )
-    return early, late
+    days, midnights = _days(shown)
+    offsets = (midnights - midnights.tz_localize(zone, "NaT", "NaT").tz_convert(None)).to_numpy()
+    early = shown.to_numpy() - np.where(offsets[:-1] == offsets[1:], offsets[:-1], np.timedelta64("NaT"))[days]
+    late, changing = early.copy(), np.flatnonzero(np.isnat(early))
+    for moments, summer in ((early, True), (late, False)):
+        placed = pd.DatetimeIndex(shown.iloc[changing]).tz_localize(zone, np.full(len(changing), summer), "NaT")
+        moments[changing] = placed.tz_convert(None)
+    return pd.Series(early, shown.index, copy=False), pd.Series(late, shown.index, copy=False)
 
 
 def from_standard_time(shown: pd.Series, zone: tzinfo) -> pd.Series:
     """UTC from a clock that keeps the zone's winter time all year."""
-    codes, years = pd.factorize(shown.dt.year)
+    days, midnights = _days(shown)
+    codes, years = pd.factorize(midnights.year)
     offsets = [min(zone.utcoffset(datetime(year, month, 1)) or timedelta() for month in (1, 7)) for year in years]
-    return shown - np.array(offsets, "timedelta64[s]")[codes]
+    return shown - np.array(offsets, "timedelta64[s]")[codes][days]
+
+
+def _days(shown: pd.Series) -> tuple[np.ndarray, pd.DatetimeIndex]:
+    """Each time's day, as a position among the midnights from the first day's start to the last day's end."""
+    days = shown.to_numpy("datetime64[s]").view(np.int64) // 86400
+    first, last = days.min(), days.max()
+    days -= first
+    return days, pd.DatetimeIndex((86400 * np.arange(first, last + 2)).astype("datetime64[s]"))
 
 
 def usual_spacing(moments: np.ndarray) -> tuple[int, bool]:
     """The commonest number of seconds between distinct times (0 for a lone time), and whether most gaps are that."""
-    gaps = np.diff(np.sort(moments.astype("datetime64[s]").view(np.int64), kind="stable"))
-    gaps = gaps[gaps > 0]
-    lengths, counts = np.unique(gaps[:: 1 + len(gaps) // 10_000], return_counts=True)
+    gaps = np.diff(np.sort(moments.astype("datetime64[s]", copy=False).view(np.int64), kind="stable"))
+    gaps = gaps if gaps.all() else gaps[gaps > 0]
+    lengths, counts = np.unique(gaps[:: 1 + len(gaps) // 2000], return_counts=True)
     return (int(lengths[counts.argmax()]), bool(2 * counts.max() > counts.sum())) if len(gaps) else (0, False)
 
 

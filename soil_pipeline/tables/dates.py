@@ -1,6 +1,7 @@
 """Reads dates and times of day in their usual spellings."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from dateutil import parser
 
 from soil_pipeline.config.inbox import DateOrder
 from soil_pipeline.errors import SoilError
-from soil_pipeline.tables.numerals import MISSING, is_number, numbers, refuse_cells
+from soil_pipeline.tables.numerals import as_text, is_number, numbers, refuse_cells
 
 _NOT_A_TIME = "is not a time. Write it like 2024-05-31 14:00"
 _DAY_AND_CLOCK = r"^(?P<day>.*?)[ T,_]*(?P<clock>\d\d?:\d\d.*|\d\d? ?[AaPp][Mm])?$"
@@ -40,33 +41,38 @@ def read_stamps(column: pd.Series, path: Path | str, order: DateOrder | None = N
     """A column's times, to the second. Blank cells are missing."""
     if pd.api.types.is_datetime64_any_dtype(column):
         aware = column.dt.tz is not None
-        return _stamps((column.dt.tz_convert(None) if aware else column).dt.round("s"), column, aware)
-    text = column.astype("str")
-    text = text.mask(text.isin(MISSING))
+        naive = column.dt.tz_convert(None) if aware else column
+        return _stamps(naive if naive.dt.unit == "s" else naive.dt.round("s"), column, aware)
+    text = as_text(column)
     if (first := text.first_valid_index()) is None:
         return _stamps(np.full(len(text), np.nan), column, False)
     if is_number(text[first]) and text[first].count(".") < 2:
         return _from_numbers(text, path)
-    for zone in (None, "UTC"):
-        try:
-            pa.scalar(text[first]).cast(pa.timestamp("s", zone))
-            return _stamps(pa.array(text).cast(pa.timestamp("s", zone)).to_numpy(False), column, bool(zone))
-        except pa.ArrowInvalid:
-            continue
+    if iso := iso_type(text[first]):
+        with suppress(pa.ArrowInvalid):
+            return _stamps(pa.array(text).cast(iso).to_numpy(False), column, bool(iso.tz))
     return _from_words(text, path, order)
+
+
+def iso_type(cell: str) -> pa.TimestampType | None:
+    """The type as which Arrow reads this time, if it can. That is the fast way."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            return pa.scalar(cell).cast(pa.timestamp("s", zone)).type
+    return None
 
 
 def is_time_of_day(column: pd.Series) -> bool:
     """Whether the column holds times like `14:30` or `1430`, with no date."""
     return bool(
-        column.dropna().head(100).astype("str").str.match(r"\d\d?(:\d\d| ?[AaPp]\.?[Mm])|\d{1,6}(\.\d+)?$").all()
+        column.head(1000).dropna().astype("str").str.match(r"\d\d?(:\d\d| ?[AaPp]\.?[Mm])|\d{1,6}(\.\d+)?$").all()
     )
 
 
 def on_days(days: pd.Series, column: pd.Series, path: Path | str, with_seconds: bool) -> Stamps:
     """The days at the times of day of another column. `with_seconds` says that digits like `0225` are HHMMSS."""
-    text = column.astype("str")
-    codes, clocks = pd.factorize(text.mask(text.isin(MISSING)).fillna("none"))
+    text = as_text(column)
+    codes, clocks = pd.factorize(text.fillna("none"))
     if all(map(is_number, given := clocks.drop("none", errors="ignore"))):
         values, offsets = pd.to_numeric(clocks, errors="coerce").to_numpy(float), np.full(len(clocks), np.nan)
         widest = max((len(clock.partition(".")[0]) for clock in given), default=0)
@@ -95,8 +101,8 @@ def offset_seconds(text: str) -> int | None:
 def _stamps(times: pd.Series | np.ndarray, like: pd.Series, in_utc: bool | np.ndarray) -> Stamps:
     """Numbers among `times` are seconds since 1970."""
     values = np.asarray(times)
-    seconds = (values.round() if values.dtype.kind == "f" else values).astype("datetime64[s]")
-    return Stamps(pd.Series(seconds, like.index, name=like.name), np.broadcast_to(in_utc, len(like)))
+    seconds = (values.round() if values.dtype.kind == "f" else values).astype("datetime64[s]", copy=False)
+    return Stamps(pd.Series(seconds, like.index, name=like.name, copy=False), np.broadcast_to(in_utc, len(like)))
 
 
 def _from_numbers(text: pd.Series, path: Path | str) -> Stamps:

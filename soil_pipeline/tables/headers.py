@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.tables.numerals import MISSING, is_number
+from soil_pipeline.tables.numerals import MISSING, as_text, is_number
 from soil_pipeline.tables.sheets import Sheet, open_sheets
 
 _UNIT = re.compile(r"^[(\[].*[)\]]$|[%°/]|^(deg\w*|[cm]?m)$")
@@ -28,9 +28,9 @@ def read_table(path: Path, required: Collection[str] = (), keep_case: bool = Fal
         raise SoilError(f"{path} has no column {listed(missing)}. It has {listed(found)}. Add it.")
     if found.has_duplicates:
         raise SoilError(f"{path} has column {listed(found[found.duplicated()])} twice. Rename or remove one.")
-    table = sheet.body(at + 1 + _has_unit_row(sheet.top[at + 1 :]), list(names)).rename(columns=names)
+    table = sheet.body(at + 1 + _has_unit_row(sheet.top[at + 1 :]), list(names), {}).rename(columns=names)
     for name in table.select_dtypes("str").columns.drop("site", errors="ignore"):  # A site may be called NA.
-        table[name] = table[name].mask(table[name].isin(MISSING))
+        table[name] = as_text(table[name])
     return table.dropna(how="all")
 
 

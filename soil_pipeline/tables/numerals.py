@@ -17,7 +17,8 @@ MISSING = [
 NO_DATA = -9999
 
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d([eE][-+]?\d+)?")
-_COMMA_NUMBER = r"[-+−]?([1-9]\d{0,2}([. ]\d{3})+|\d+)(,\d+)?([eE][-+]?\d+)?"
+_GROUP_MARKS = ". \u00a0\u202f"
+_COMMA_NUMBER = rf"[-+−]?([1-9]\d{{0,2}}([{_GROUP_MARKS}]\d{{3}})+|\d+)(,\d+)?([eE][-+]?\d+)?"
 _COMMA_GROUPS = r"[-+]?[1-9]\d{0,2}(,\d{3})+"
 
 
@@ -33,11 +34,13 @@ def has_decimal_commas(cells: Iterable[str], separator: str) -> bool:
 
 def with_decimal_points(column: pd.Series) -> pd.Series:
     """Respells a column of numbers like `1.234,5`. Any other column stays as it is."""
-    plain = column.str.replace("\u00a0", " ").str.replace("\u202f", " ")
-    marked = plain.str.contains("[., ]") & ~plain.isin(MISSING)
-    if not plain[marked].str.fullmatch(_COMMA_NUMBER).all():
+    for cells in (column.head(100), column):  # The first few usually settle it.
+        marked = cells.str.contains(f"[,{_GROUP_MARKS}]") & ~cells.isin(MISSING)
+        if not cells[marked].str.fullmatch(_COMMA_NUMBER).all():
+            return column
+    if not marked.any():
         return column
-    return column.mask(marked, plain.str.replace(".", "").str.replace(" ", "").str.replace(",", "."))
+    return column.mask(marked, column.str.replace(f"[{_GROUP_MARKS}]", "", regex=True).str.replace(",", "."))
 
 
 def numbers(column: pd.Series, path: Path | str) -> pd.Series:
@@ -45,13 +48,19 @@ def numbers(column: pd.Series, path: Path | str) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         values = column.astype(float)
     else:
-        text = column.astype("str")
-        text = text.mask(text.isin(MISSING))
+        text = as_text(column)
         try:
             values = pd.Series(pa.array(text).cast(pa.float64()).to_numpy(False), column.index, name=column.name)
         except pa.ArrowInvalid:
             values = _typed_numbers(text, path)
-    return values.where(np.isfinite(values) & (values != NO_DATA))
+    absent = np.isinf(values.to_numpy()) | (values.to_numpy() == NO_DATA)
+    return values.mask(absent) if absent.any() else values
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """With `NAN` and its like missing."""
+    text = column.astype("str")
+    return text.mask(missing) if (missing := text.isin(MISSING)).any() else text
 
 
 def _typed_numbers(text: pd.Series, path: Path | str) -> pd.Series:

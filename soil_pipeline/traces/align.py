@@ -24,43 +24,43 @@ def on_step(readings: pd.DataFrame, step_minutes: int) -> pd.DataFrame:
 
     Regular weather readings that are longer than the step are spread over the steps that they cover.
     """
-    moments, step = readings["time"].to_numpy("datetime64[s]"), 60 * step_minutes
-    order = np.argsort(moments, kind="stable")
-    moments, columns = moments[order], {}
-    spacing, regular = usual_spacing(moments)
-    for name in (name for name in CHANNELS if name in readings):
-        values = readings[name].to_numpy(float)[order]
-        if regular and step % spacing and spacing % 300 == 0 and spacing <= _LONGEST_SPREAD.get(name, 0):
-            columns[name] = _by_step(name, *_spread(name, moments, values, spacing, gcd(step, spacing)), step)
-        else:
-            columns[name] = _by_step(name, moments, values, step)
-    return pd.DataFrame(columns).sort_index().rename_axis("time")
+    if not readings["time"].is_monotonic_increasing:
+        readings = readings.dropna(subset="time").sort_values("time", kind="stable")
+    seconds, step = readings["time"].to_numpy("datetime64[s]").view(np.int64), 60 * step_minutes
+    channels = {name: readings[name].to_numpy(np.float32) for name in CHANNELS if name in readings}
+    spacing, regular = usual_spacing(readings["time"].to_numpy())
+    straddles = regular and step % spacing and spacing % 300 == 0
+    long = [name for name in channels if straddles and spacing <= _LONGEST_SPREAD.get(name, 0)]
+    table = _by_step(seconds, {name: channels[name] for name in channels if name not in long}, step)
+    if long:
+        starts = np.arange(0, spacing, gcd(step, spacing))  # Of pieces that lie within one step.
+        pieces = {name: _spread(name, seconds, channels[name], spacing, len(starts)) for name in long}
+        seconds = (seconds[:, None] + starts).ravel()
+        order = np.argsort(seconds, kind="stable")
+        table = table.join(_by_step(seconds[order], {name: pieces[name][order] for name in long}, step), how="outer")
+    return table[list(channels)].dropna(how="all")
 
 
-def _spread(
-    name: str, moments: np.ndarray, values: np.ndarray, spacing: int, piece: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cuts each reading's interval into pieces that lie within one step. An amount is shared among them."""
-    count = spacing // piece
-    starts = (moments[:, None] + np.arange(0, spacing, piece).astype("timedelta64[s]")).ravel()
-    if CHANNELS[name].summed:
-        pieces = np.repeat(values / count, count)
-    elif name == "ssrd":
-        pieces = np.repeat(values, count)
-    else:
-        following = np.append(np.where(np.diff(moments).astype(int) == spacing, values[1:], np.nan), np.nan)
-        pieces = (values[:, None] + np.nan_to_num(following - values)[:, None] * np.arange(count) / count).ravel()
-    order = np.argsort(starts, kind="stable")
-    return starts[order], pieces[order]
+def _spread(name: str, seconds: np.ndarray, values: np.ndarray, spacing: int, count: int) -> np.ndarray:
+    """Cuts each reading into pieces: an amount is shared, a mean is held, and a state moves on to the next."""
+    if CHANNELS[name].summed or name == "ssrd":
+        return np.repeat(values / count if CHANNELS[name].summed else values, count)
+    change = np.append(np.where(np.diff(seconds) == spacing, np.nan_to_num(np.diff(values)), 0), 0)
+    return (values[:, None] + change[:, None] * np.arange(count) / count).ravel()
 
 
-def _by_step(name: str, moments: np.ndarray, values: np.ndarray, step: int) -> pd.Series:
-    known = ~np.isnan(values) & ~np.isnat(moments)
-    steps, values = moments[known].view(np.int64) // step, values[known]
+def _by_step(seconds: np.ndarray, channels: Mapping[str, np.ndarray], step: int) -> pd.DataFrame:
+    steps = seconds // step
     firsts = np.flatnonzero(np.diff(steps, prepend=steps[:1] - 1))
-    totals = np.add.reduceat(values, firsts)
-    counts = 1 if CHANNELS[name].summed else np.diff(firsts, append=len(values))
-    return pd.Series(totals / counts, (steps[firsts] * step).astype("datetime64[s]"), "float32")
+    sizes, columns = np.diff(firsts, append=len(steps)), {}
+    for name, values in channels.items():
+        missing = np.flatnonzero(np.isnan(values))
+        counts = sizes - np.bincount(firsts.searchsorted(missing, "right") - 1, minlength=len(firsts))
+        known = values.astype(float)
+        known[missing] = 0
+        totals = np.where(counts, np.add.reduceat(known, firsts), np.nan)
+        columns[name] = (totals if CHANNELS[name].summed else totals / counts).astype(np.float32)
+    return pd.DataFrame(columns, pd.DatetimeIndex((steps[firsts] * step).astype("datetime64[s]"), name="time"))
 
 
 def assemble(

@@ -78,11 +78,13 @@ def _checked(table: Readings, masked: Counter[str]) -> pd.DataFrame:
         rows["site"].cat.codes.to_numpy(np.int64) * len(rows["port"].cat.categories) + rows["port"].cat.codes.values
     )
     seconds = series * _SERIES_APART + rows["time"].to_numpy().view(np.int64)
-    order = _distinct_rows_in_order(seconds, [values for _, values in table.probes])
-    table.left_out["repeated"] = len(rows) - len(order)
+    order: np.ndarray | slice = slice(None)
+    if (seconds[1:] <= seconds[:-1]).any():
+        order = _distinct_rows_in_order(seconds, [values for _, values in table.probes])
     seconds, channels = seconds[order], dict[str, np.ndarray]()
+    table.left_out["repeated"] = len(rows) - len(seconds)
     for channel in CHANNELS:
-        replicates = [values[order] for name, values in table.probes if name == channel]
+        replicates = [np.require(values[order], requirements="W") for name, values in table.probes if name == channel]
         for values in replicates:
             _mask(values, impossible(channel, values), masked, f"{channel} impossible")
             if table.format != ERA5:
@@ -92,7 +94,7 @@ def _checked(table: Readings, masked: Counter[str]) -> pd.DataFrame:
             channels[channel] = (
                 pd.DataFrame(np.stack(replicates, 1)).mean(axis=1).to_numpy() if replicates[1:] else replicates[0]
             )
-    return rows[["site", "port", "time"]].take(order).reset_index(drop=True).assign(**channels)
+    return pd.DataFrame({name: rows[name].array[order] for name in ("site", "port", "time")} | channels, copy=False)
 
 
 def _mask(values: np.ndarray, faults: np.ndarray, masked: Counter[str], reason: str) -> None:

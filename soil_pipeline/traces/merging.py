@@ -34,11 +34,11 @@ def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
     downloads: dict[tuple[_Rank, str, int], list[pd.DataFrame]] = defaultdict(list)
     for rows, reanalysis in parts:
         chamber = "flux" in rows and bool(rows["flux"].notna().any())
-        for port, series in rows.groupby("port"):
+        for port, series in _ports(rows):
             spacing, regular = usual_spacing(series["time"].to_numpy())
             rank = _Rank(reanalysis, regular and not chamber and spacing > 60 * step_minutes, chamber)
             # Rain by the hour and by the quarter hour are two accounts of the same rain.
-            downloads[rank, str(port), spacing if regular and "precip" in series else 0].append(series)
+            downloads[rank, port, spacing if regular and "precip" in series else 0].append(series)
     ranked: dict[_Rank, list[pd.DataFrame]] = defaultdict(list)
     for (rank, _, _), tables in sorted(downloads.items(), key=lambda item: item[0]):
         ranked[rank].append(on_step(_joined(tables), step_minutes))
@@ -47,10 +47,15 @@ def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
     return record[[name for name in CHANNELS if name in record]].astype("float32")
 
 
+def _ports(rows: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:
+    first, last = rows["port"].iloc[[0, -1]]
+    return [(first, rows)] if first == last else rows.groupby("port")
+
+
 def _joined(downloads: list[pd.DataFrame]) -> pd.DataFrame:
     """One row for each time. Rows that differ, as those of two loggers do, are averaged."""
-    rows = pd.concat(downloads).drop(columns=["site", "port"]).sort_values("time", kind="stable")
-    if not np.diff(rows["time"].to_numpy().view(np.int64)).all():
+    rows = (pd.concat(downloads, ignore_index=True) if downloads[1:] else downloads[0]).drop(columns=["site", "port"])
+    if (np.diff(rows["time"].to_numpy().view(np.int64)) <= 0).any():
         rows = rows.drop_duplicates().groupby("time", as_index=False).mean()
     if downloads[1:]:  # A day's file is too short to show that a sensor is stuck.
         seconds = rows["time"].to_numpy().view(np.int64)

@@ -51,7 +51,7 @@ def spikes(channel: str, seconds: np.ndarray, values: np.ndarray, moisture: np.n
     if channel not in LIMITS:
         return flags
     known = np.flatnonzero(~np.isnan(values))
-    series = values[known]
+    series = values if len(known) == len(values) else values[known]
     jumps = np.flatnonzero(np.abs(np.diff(series)) > LIMITS[channel].jump)
     brief = np.diff(jumps) <= LIMITS[channel].readings
     first, last = jumps[:-1][brief] + 1, jumps[1:][brief]
@@ -78,9 +78,10 @@ def stuck(channel: str, seconds: np.ndarray, values: np.ndarray) -> np.ndarray:
     if channel not in LIMITS:
         return flags
     known = np.flatnonzero(~np.isnan(values))
-    series, moments = values[known], seconds[known]
-    same = (series[1:] == series[:-1]) & (np.diff(moments) <= _NEIGHBOURLY)
-    firsts, lasts = np.flatnonzero(np.diff(same, prepend=False, append=False)).reshape(-1, 2).T
+    series, moments = (values, seconds) if len(known) == len(values) else (values[known], seconds[known])
+    repeats = np.flatnonzero(series[1:] == series[:-1])
+    repeats = repeats[moments[repeats + 1] - moments[repeats] <= _NEIGHBOURLY]
+    firsts, lasts = repeats[np.diff(repeats, prepend=-2) > 1], repeats[np.diff(repeats, append=len(series)) > 1] + 1
     long = moments[lasts] - moments[firsts] >= LIMITS[channel].stuck_hours * _HOUR
     for first, last in zip(firsts[long], lasts[long], strict=True):
         start, stop = moments.searchsorted([moments[first] - _DAY, moments[last] + _DAY + 1])

@@ -164,7 +164,7 @@ def _parsed(request: Request, stamp: Stamp, digest: str, cache: Path) -> InboxFi
     folder = _folder(request, digest, cache)
     shutil.rmtree(folder, ignore_errors=True)
     with sealed(folder) as draft:
-        pa.feather.write_feather(table, draft / _READINGS, compression="uncompressed")
+        pa.feather.write_feather(table, draft / _READINGS, compression="uncompressed", chunksize=len(table) + 1)
         about = {"account": asdict(account), "rows_of": rows_of, "sites": _sites_fingerprint(request, account, rows_of)}
         (draft / _ABOUT).write_text(json.dumps(about))
     return InboxFile(request.name, None, False, digest, account, folder, rows_of)

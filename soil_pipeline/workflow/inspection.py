@@ -8,13 +8,14 @@ from pathlib import Path
 import pandas as pd
 
 from soil_pipeline.config.inbox import DateOrder, InboxSettings
+from soil_pipeline.errors import SoilError
 from soil_pipeline.export import check_ending, write_table
 from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike, default_root
-from soil_pipeline.sites import read_sites
 from soil_pipeline.sources.loggers.request import Request
 from soil_pipeline.tables.clocks import zone_named
 from soil_pipeline.traces.intake import take_in
 from soil_pipeline.workflow.inbox import request_for
+from soil_pipeline.workflow.site_table import load_sites
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +39,12 @@ def inspect(
         zone_named(timezone)
     table, account = take_in(_request(path, site, home).told(timezone=timezone, date_order=date_order))
     log.info("%s", "\n".join([f"{path} ({account.format}): {account.counts}", *account.notes]))
+    table["site"] = table["site"].cat.reorder_categories(sorted(table["site"].cat.categories))
     table = table.sort_values(["site", "time"], kind="stable", ignore_index=True)
-    ports = table.pop("port").astype("str")
+    ports = table.pop("port")
     table = table.assign(site=table["site"].astype("str"), time=table["time"].dt.tz_localize("UTC"))
     if (ports != "").any():
-        table["port"] = ports
+        table["port"] = ports.astype("str")
     if target:
         write_table(table, target)
     table.attrs = asdict(account)
@@ -56,5 +58,9 @@ def _request(path: Path, site: str | None, home: HomeLike) -> Request:
     if home is None:
         return Request.of(path, InboxSettings(), None, path.name, site).for_a_look()
     home = Home.open(home)
-    sites = read_sites(home.site_table)
-    return request_for(home, path, sites if len(sites) else None, site).for_a_look()
+    try:
+        sites = load_sites(home)
+    except SoilError as error:
+        sites = None
+        log.info("Reading without the site table. %s", error)
+    return request_for(home, path, sites, site).for_a_look()

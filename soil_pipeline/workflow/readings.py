@@ -33,7 +33,9 @@ def inbox_records(
             for site, table in file.parts():
                 if only is None or site in only:
                     tables[site].append((table, file.account is not None and file.account.format == ERA5))
-    parts = {site: (Part(table.to_pandas(), era5) for table, era5 in each) for site, each in tables.items()}
+    parts = {
+        site: (Part(table.to_pandas(split_blocks=True), era5) for table, era5 in each) for site, each in tables.items()
+    }
     return _records(parts, step_minutes)
 
 

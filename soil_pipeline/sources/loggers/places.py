@@ -14,15 +14,18 @@ def labels(cells: pd.Series | None, index: pd.Index) -> pd.Series:
     """A column of names as categories. A blank cell, or a missing column, gives the empty name."""
     if cells is None:
         return pd.Series(pd.Categorical.from_codes(np.zeros(len(index), np.int8), [""]), index)
-    codes, found = pd.factorize(cells, use_na_sentinel=False)
-    names = ["" if pd.isna(name) else f"{name:.15g}" if isinstance(name, float) else str(name) for name in found]
-    return _relabelled(codes, [name.strip() for name in names], index)
+    found = cells.astype("category").cat
+    names = [f"{name:.15g}" if isinstance(name, float) else str(name).strip() for name in found.categories]
+    return _relabelled(found.codes.to_numpy(), [*names, ""], index)  # A blank's code is -1.
 
 
 def sites_of_rows(named: pd.Series, ports: pd.Series, own_site: str | None, request: Request) -> pd.Series:
     """Each row's site. It is blank where soil.toml says to leave the row out."""
     count = len(ports.cat.categories)
-    codes, pairs = pd.factorize(named.cat.codes.to_numpy(np.int64) * count + ports.cat.codes.to_numpy())
+    pair_codes = named.cat.codes.to_numpy()
+    codes, pairs = pd.factorize(
+        pair_codes.astype(np.int64) * count + ports.cat.codes.to_numpy() if count > 1 else pair_codes
+    )
     found = [(named.cat.categories[pair // count], ports.cat.categories[pair % count]) for pair in pairs]
     sites = [_site(name, port, own_site, request) for name, port in found]
     if unplaced := [port for (_, port), site in zip(found, sites, strict=True) if site is None]:
@@ -50,5 +53,5 @@ def _site(named: str, port: str, own_site: str | None, request: Request) -> str 
 
 
 def _relabelled(codes: np.ndarray, names: list[str], index: pd.Index) -> pd.Series:
-    merged, distinct = pd.factorize(pd.Index(names, dtype="str"), sort=True)
-    return pd.Series(pd.Categorical.from_codes(merged[codes], distinct), index)
+    merged, distinct = pd.factorize(pd.Index(names, dtype="str"))
+    return pd.Series(pd.Categorical.from_codes(merged, distinct)[codes], index)

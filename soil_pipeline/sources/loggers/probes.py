@@ -15,7 +15,7 @@ from soil_pipeline.sources.loggers.units import PERCENT, Unit, likelier_units, u
 from soil_pipeline.tables import numbers
 
 _MOST_LINES = 60
-_SAMPLE_ROWS = 50_000
+_SAMPLE_ROWS = 20_000
 
 
 class Probe(NamedTuple):
@@ -78,7 +78,7 @@ def ask_for_channels(header: Header, example: list[str], request: Request) -> So
 
 def converted(probe: Probe, cells: pd.Series, placed: pd.DataFrame, request: Request) -> pd.Series:
     """The probe's values in its channel's unit. `placed` has each row's site and time."""
-    values = numbers(cells, request.path) * probe.calibration.scale + probe.calibration.offset
+    values = probe.calibration.applied_to(numbers(cells, request.path))
     unit = unit_of(probe.channel, probe.unit) if probe.unit else Unit()
     if unit is None:
         problem = f"'{probe.unit}' is not a unit of {CHANNELS[probe.channel].long_name} that is understood."
@@ -92,7 +92,7 @@ def converted(probe: Probe, cells: pd.Series, placed: pd.DataFrame, request: Req
             unit = PERCENT
         _refuse_contradiction(probe, unit, sample, request)
     with np.errstate(over="ignore"):
-        return (values * unit.scale + unit.offset).astype("float32")
+        return unit.applied_to(values).astype("float32")
 
 
 def _refuse_contradiction(probe: Probe, unit: Unit, sample: pd.DataFrame, request: Request) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import time
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,8 @@ from soil_pipeline.sources.loggers.places import labels, sites_of_rows
 from soil_pipeline.sources.loggers.probes import Probe, ask_for_channels, choose_probes, converted
 from soil_pipeline.sources.loggers.request import Request
 from soil_pipeline.sources.loggers.timing import interval_starts, shown_times, utc_times
-from soil_pipeline.tables.dates import Stamps
 from soil_pipeline.tables.sheets import Sheet, open_sheets
+from soil_pipeline.tables.text import Kinds
 
 
 @dataclass
@@ -71,7 +72,9 @@ def _roles(header: Header, request: Request) -> dict[str, int]:
 
 def _read_sheet(sheet: Sheet, header: Header, probes: list[Probe], request: Request) -> Readings:
     roles, left_out = _roles(header, request), Counter[str]()
-    body = _body(sheet, header, sorted({*roles.values(), *(probe.at for probe in probes)}), left_out)
+    kinds: Kinds = {at: "label" if role in ("site", "port") else "time" for role, at in roles.items()}
+    kinds |= {probe.at: "number" for probe in probes}
+    body = _body(sheet, header, kinds, left_out)
     time_roles = {role: at for role, at in roles.items() if role not in ("site", "port")}
     headings = " ".join(f"{header.names[at]} {header.unit(at)}" for at in time_roles.values())
 
@@ -85,14 +88,14 @@ def _read_sheet(sheet: Sheet, header: Header, probes: list[Probe], request: Requ
             body, rows = body[wanted], rows[wanted]
 
     stamps = shown_times({role: column(at) for role, at in time_roles.items()}, headings, request)
-    rows = pd.DataFrame({"time": stamps.times, "in_utc": stamps.in_utc})
+    rows = pd.DataFrame({"time": stamps.times, "in_utc": stamps.in_utc}, copy=False)
     keep(rows["time"].notna(), "no time")
     named, rows["port"] = (labels(body.get(roles.get(role)), body.index) for role in ("site", "port"))
     own_site = header.format.site_mark and re.search(header.format.site_mark, header.above, re.MULTILINE)
     rows["site"] = sites_of_rows(named, rows["port"], own_site[1].strip() if own_site else None, request)
     keep(rows["site"] != "", "not wanted")
-    dates_only = len(rows) > 0 and not stamps.in_utc.any() and not (rows["time"].to_numpy().view("i8") % 86400).any()
-    rows["time"] = utc_times(Stamps(rows["time"], rows.pop("in_utc").to_numpy()), rows, headings, header, request)
+    dates_only = len(rows) > 0 and not stamps.in_utc.any() and rows["time"].head(1000).dt.time.eq(time()).all()
+    rows["time"] = utc_times(rows, rows["in_utc"].to_numpy(), headings, header, request)
     keep(rows["time"].notna(), "in a clock change")
     notes = _notes(header, probes, roles)
     if len(rows) and _stamps_end_intervals(header, probes, roles, request):
@@ -104,15 +107,17 @@ def _read_sheet(sheet: Sheet, header: Header, probes: list[Probe], request: Requ
     return Readings(header.format.name, rows, values, left_out, notes)
 
 
-def _body(sheet: Sheet, header: Header, columns: list[int], left_out: Counter[str]) -> pd.DataFrame:
+def _body(sheet: Sheet, header: Header, kinds: Kinds, left_out: Counter[str]) -> pd.DataFrame:
     """The rows under the header, without empty rows and the headers of downloads that were joined end to end."""
-    body = sheet.body(header.rows, columns)
+    body = sheet.body(header.rows, sorted(kinds), kinds)
+    timed = min(at for at in kinds if kinds[at] != "label")
     if sheet.cut_short and len(body):
         body, left_out["cut short"] = body.iloc[:-1], 1
-    starts = np.flatnonzero(body[columns[0]] == header.names[columns[0]])
+    starts = np.flatnonzero(body[timed] == header.names[timed])
     above = header.rows - 1 - len(header.under) if header.format.standard_time else 0  # An instrument's own lines.
     repeated = (starts[:, None] + np.arange(-above, 1 + len(header.under))).clip(0, len(body) - 1)
-    return (body.drop(body.index[repeated.ravel()]) if len(starts) else body).dropna(how="all")
+    body = body.drop(body.index[repeated.ravel()]) if len(starts) else body
+    return body.dropna(how="all") if body[timed].hasnans else body
 
 
 def _stamps_end_intervals(header: Header, probes: list[Probe], roles: dict[str, int], request: Request) -> bool:

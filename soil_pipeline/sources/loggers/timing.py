@@ -62,13 +62,13 @@ def _clock(whole: pd.Series | None, columns: Columns, request: Request) -> pd.Se
     return (hours + minutes / 60).rename(hours.name)
 
 
-def utc_times(stamps: Stamps, rows: pd.DataFrame, headings: str, header: Header, request: Request) -> pd.Series:
-    """`rows` has the sites and ports. A time is missing where it could be either side of a clock change."""
-    if stamps.in_utc.all():
-        return stamps.times
+def utc_times(rows: pd.DataFrame, in_utc: np.ndarray, headings: str, header: Header, request: Request) -> pd.Series:
+    """The rows' times as shown, in UTC. A time is missing where it could be either side of a clock change."""
+    if in_utc.all():
+        return rows["time"]
     stated = zone_in(headings) or request.rule.timezone
     of_sites = {} if request.sites is None else request.sites.set_index("site")["timezone"].dropna().to_dict()
-    local = rows.assign(time=stamps.times)[~stamps.in_utc]
+    local = rows[~in_utc] if in_utc.any() else rows
     zones = {site: stated or of_sites.get(site) for site in local["site"].unique()}
     if unknown := [site for site, zone in zones.items() if not zone]:
         problem = (
@@ -77,13 +77,12 @@ def utc_times(stamps: Stamps, rows: pd.DataFrame, headings: str, header: Header,
         )
         raise request.ask(problem, ['timezone = "UTC"  # or a name like "Europe/Berlin", or "UTC-5"'])
     standard = request.rule.clock == "standard" if request.rule.clock else header.format.standard_time
-    times = stamps.times.to_numpy(copy=True)
-    for name in set(zones.values()):
-        inside = local["site"].isin([site for site in zones if zones[site] == name]).to_numpy()
-        part, zone = local[inside], zone_named(str(name))
-        placed = from_standard_time(part["time"], zone) if standard else _from_civil_time(part, zone, request)
-        times[np.flatnonzero(~stamps.in_utc)[inside]] = placed
-    return pd.Series(times, rows.index)
+    parts = [rows.loc[in_utc, "time"]] if in_utc.any() else []
+    for name in (names := set(zones.values())):
+        part = local[local["site"].isin([site for site in zones if zones[site] == name])] if len(names) > 1 else local
+        zone = zone_named(str(name))
+        parts.append(from_standard_time(part["time"], zone) if standard else _from_civil_time(part, zone, request))
+    return pd.concat(parts).sort_index() if parts[1:] else parts[0]
 
 
 def _from_civil_time(rows: pd.DataFrame, zone: tzinfo, request: Request) -> pd.Series:

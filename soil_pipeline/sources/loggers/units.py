@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ class Unit(NamedTuple):
 
     scale: float = 1.0
     offset: float = 0.0
+
+    def applied_to(self, values: Any) -> Any:
+        return values if self == Unit() else values * self.scale + self.offset
 
 
 FAHRENHEIT, PERCENT = Unit(5 / 9, -160 / 9), Unit(0.01)
@@ -82,4 +85,4 @@ def _fits(channel: str, unit: Unit, values: np.ndarray, months: np.ndarray) -> b
     summer = values[(months >= 6) & (months <= 9)]
     if unit == FAHRENHEIT and len(summer) and np.median(summer) < 28:
         return False
-    return bool(low <= middle * unit.scale + unit.offset <= high)
+    return bool(low <= unit.applied_to(middle) <= high)
