@@ -29,12 +29,15 @@ def check_sites(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     table = table.reindex(columns=SITE_COLUMNS)
     for name in TEXT_COLUMNS:
         table[name] = table[name].astype("str").str.strip().replace("", None)
-    for name in ("site", "lat", "lon"):
-        _refuse(table, table[name].isna(), path, f"has no {name}. Fill it in")
+    table["mlra"] = table["mlra"].str.removesuffix(".0")  # From a column of numbers.
+    if (nameless := table["site"].isna()).any():
+        raise SoilError(f"{path}, row {nameless.idxmax()} has no site. Fill it in.")
     _refuse(table, table["site"].duplicated(), path, "is listed twice. Give each plot its own name")
     unknown = table["timezone"].isin([name for name in table["timezone"].dropna().unique() if not is_zone(name)])
     _refuse(table, unknown, path, "has an unknown timezone. Use a name like Europe/Berlin, UTC or UTC-5")
     table = _with_numbers_and_times(table, table["timezone"], path)
+    for name in ("lat", "lon"):
+        _refuse(table, table[name].isna(), path, f"has no {name}. Fill it in")
     _refuse(table, table["clay_pct"] + table["sand_pct"] > 101, path, "has over 100% clay and sand. Check both")
     table["lon"] = table["lon"].where(table["lon"] <= 180, table["lon"] - 360)
     table["group"] = table["group"].fillna(table["site"])

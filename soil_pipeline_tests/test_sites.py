@@ -21,6 +21,8 @@ def test_names_stay_text_and_groups_default_to_them(tmp_path):
         ("site,lat\na,1", "no column 'lon'"),
         ("site,lat,lon\na,1,2\nb,95,2", "row 3: site 'b' has an impossible lat"),
         ("site,lat,lon\na,1,", "site 'a' has no lon"),
+        ("site,lat,lon\na,inf,2", "site 'a' has no lat"),
+        ("site,lat,lon\n,1,2", "row 2 has no site"),
         ("site,lat,lon\na,north,2", "'north' is not a number"),
         ("site,lat,lon\na,1,2\na,3,4", "listed twice"),
         ("site,lat,lon,timezone\na,1,2,Mars", "unknown timezone"),

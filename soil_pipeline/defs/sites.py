@@ -23,9 +23,10 @@ def site_context(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]
 
 
 def build(settings: Settings) -> dg.Definitions:
+    fillers = survey_assets(settings) + ([] if settings.soilformer.source == "none" else ["soilformer"])
     return dg.Definitions(
         assets=[
             dg.asset(sites, group_name="sites", deps=["cosore"] if settings.cosore.enabled else []),
-            dg.asset(site_context, group_name="sites", deps=["sites", *survey_assets(settings)]),
+            dg.asset(site_context, group_name="sites", deps=["sites", *fillers]),
         ]
     )

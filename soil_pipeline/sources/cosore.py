@@ -44,7 +44,8 @@ class _LeftOut(Exception):
 
 def read_cosore(path: Path, only: Collection[str] = ()) -> Cosore:
     """Reads a zip or folder that holds the data sets at any depth."""
-    datasets, sites, readings = [], [], {}
+    datasets, sites = [], []
+    readings: dict[str, pd.DataFrame] = {}
     with _dataset_folders(path) as folders:
         if unknown := sorted(set(only) - set(folders)):
             raise SoilError(f"{path} has no data set {listed(unknown)}. Correct cosore.datasets in soil.toml.")

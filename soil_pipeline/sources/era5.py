@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from soil_pipeline.config.sources import Era5Settings
-from soil_pipeline.errors import SoilError
+from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.sources.cache import read_cache, write_cache
 from soil_pipeline.sources.era5_channels import ERA5_CHANNELS, HOUR, VARIABLES
 from soil_pipeline.sources.era5_files import AtSea, Elsewhere, read_at
@@ -24,6 +24,7 @@ FINAL_AFTER_MONTHS = 3  # From the end of a month to its final data.
 DATASETS = {"land-timeseries": "reanalysis-era5-land-timeseries", "single-levels": "reanalysis-era5-single-levels"}
 _SPACING = {"land-timeseries": 0.1, "single-levels": 0.25}
 _TILE_DEGREES = 5  # Gridded requests queue for long and are priced by the hour, so near sites share one.
+_COLUMNS = [*ERA5_CHANNELS, "preliminary"]
 _AMOUNTS, _STATES = ["ssrd", "precip"], ["t_soil_era5", "theta_soil_era5", "t_air"]
 
 
@@ -88,6 +89,7 @@ def _final_until() -> pd.Timestamp:
 class Era5Cache:
     def __init__(self, folder: Path, settings: Era5Settings) -> None:
         self.folder, self.settings = folder, settings
+        self._tables: dict[str, pd.DataFrame] = {}
 
     def hours(self, need: Need) -> pd.DataFrame:
         """The channels and `preliminary` at the hours of the need. What the cache lacks is NaN."""
@@ -115,9 +117,11 @@ class Era5Cache:
         return self.folder / self.settings.dataset / f"{cell}.parquet"
 
     def _read(self, cell: str) -> pd.DataFrame:
-        if (table := read_cache(self._path(cell))) is None:
-            table = pd.DataFrame(index=pd.DatetimeIndex([]), columns=[*ERA5_CHANNELS, "preliminary"], dtype="float32")
-        return table.set_axis(table.index.as_unit("s"))
+        if cell not in self._tables:
+            if (table := read_cache(self._path(cell))) is None:
+                table = pd.DataFrame(index=pd.DatetimeIndex([]), columns=_COLUMNS, dtype="float32")
+            self._tables[cell] = table.set_axis(table.index.as_unit("s"))
+        return self._tables[cell]
 
     def _days_to_ask(self, need: Need) -> pd.DatetimeIndex:
         table = self.hours(need)
@@ -161,8 +165,8 @@ class Era5Cache:
         if "preliminary" not in new:  # The time series do not mark it, so it follows from the date.
             has_states = new.filter(_STATES).notna().any(axis=1)
             new["preliminary"] = np.where(has_states, new.index >= _final_until(), np.nan)
-        old = self._read(cell)
-        write_cache(new.reindex(columns=old.columns).astype("float32").combine_first(old), self._path(cell))
+        self._tables[cell] = new.reindex(columns=_COLUMNS).astype("float32").combine_first(self._read(cell))
+        write_cache(self._tables[cell], self._path(cell))
 
     def _problem(self, need: Need, fault: str | None) -> str | None:
         moisture, overdue = self._read(self._cell(need))["theta_soil_era5"], self.overdue(need)
@@ -178,6 +182,9 @@ class Era5Cache:
             return f"The Climate Data Store answered for another place than {place}. Check its lat and lon."
         if fault:
             return f"The Climate Data Store's reply for {place} is unusable. {fault} Run again."
+        empty = [name for name, count in self.hours(need)[ERA5_CHANNELS].count().items() if not count]
+        if 0 < len(empty) < len(ERA5_CHANNELS):
+            return f"The Climate Data Store's reply for {place} has no {listed(empty)}. Choose the other era5.dataset."
         return (
             f"The Climate Data Store's reply for {place} is short: it lacks {len(overdue):,} hours from "
             f"{overdue[0]:%F} to {overdue[-1]:%F}. What came is kept. Run again, or narrow era5.start and era5.end."

@@ -80,7 +80,7 @@ def _land(grid: xr.Dataset) -> np.ndarray:
 
 
 def _every_cell(grid: xr.Dataset, path: Path) -> Cells:
-    rows, columns = np.nonzero(_land(grid))
+    rows, columns = (positions.tolist() for positions in np.nonzero(_land(grid)))
     if len(rows) * grid.sizes["stamp"] > MOST_ROWS:
         raise SoilError(
             f"{path} has {len(rows):,} cells, which make over {MOST_ROWS:,} rows. "
@@ -93,7 +93,7 @@ def _every_cell(grid: xr.Dataset, path: Path) -> Cells:
 
 
 def _label(lat: float, lon: float) -> str:
-    lon = _east_of(lon, 0)
+    lon = float(_east_of(lon, 0))
     return f"{abs(lat):.2f}{'S' if lat < 0 else 'N'} {abs(lon):.2f}{'W' if lon < 0 else 'E'}"
 
 

@@ -21,7 +21,7 @@ MOST_UNPACKING = 200  # Times the size of the zip. ERA5 shrinks about fivefold a
 _NETCDF, _GRIB, _ZIP = (b"\x89HDF", b"CDF\x01", b"CDF\x02", b"CDF\x05"), b"GRIB", b"PK\x03\x04"
 _MEMBER_ENDINGS = (".nc", ".grib", ".grb", ".csv")
 _HEAD_BYTES = 4096
-_CSV_HEADER = re.compile(rf"^(?=.*\bvalid_time\b)(?=.*\b(?:{'|'.join(VARIABLES)})\b)".encode(), re.I | re.M)
+_CSV_HEADER = re.compile(rf"^(?=.*\bvalid[_ ]time\b)(?=.*\b(?:{'|'.join(VARIABLES)})\b)".encode(), re.I | re.M)
 _OUR_NAMES = {"lat": "latitude", "lon": "longitude"} | {entry.request_name: name for name, entry in VARIABLES.items()}
 
 

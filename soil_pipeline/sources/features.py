@@ -41,7 +41,7 @@ def mlra_at(places: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def _read_features(path: Path, subject: str) -> "GeoDataFrame":
-    """The file's only layer, or the one with `subject` in its name. Field names are put in lower case."""
+    """The file's only layer, or the shortest-named with `subject` in its name. Fields are put in lower case."""
     import geopandas
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -63,6 +63,6 @@ def _read_features(path: Path, subject: str) -> "GeoDataFrame":
 
 def _choose(layers: list[str], subject: str, path: Path) -> str:
     named = layers if len(layers) == 1 else [name for name in layers if subject in Path(name).name.lower()]
-    if len(named) != 1:
+    if not named:
         raise SoilError(f"{path} has the layers {listed(layers)}. Keep one, or put '{subject}' in the name of one.")
-    return named[0]
+    return min(named, key=len)

@@ -47,7 +47,7 @@ def remote_layers(url: str) -> dict[str, str]:
 
 def local_layers(folder: Path) -> dict[str, str]:
     """The rasters in a folder, or in its subfolder for each property. A property needs all its depths, or none."""
-    found = {}
+    found: dict[str, str] = {}
     for entry in MAPS.values():
         paths = {
             layer: str(path)

@@ -71,7 +71,7 @@ def query(sql: str, settings: SurveySettings) -> pd.DataFrame:
     try:
         return retried(ask, f"Soil Data Access at {settings.ssurgo}", "surveys.ssurgo", settings)
     except requests.HTTPError as error:
-        said = re.search(r"<ServiceException\b[^>]*>(.*?)</", error.response.text, re.S)
+        said = re.search(r"<ServiceException\b[^>]*>(.*?)</", getattr(error.response, "text", ""), re.S)
         reason = html.unescape(said[1].strip()) if said else f"{error}."
         raise SoilError(
             f"Soil Data Access at {settings.ssurgo} refused the query: {reason}"

@@ -13,6 +13,7 @@ from soil_pipeline.sources.features import ENDINGS, read_site_features
 from soil_pipeline.storage import file_digest, fingerprint
 from soil_pipeline.tracking import Source
 from soil_pipeline.workflow.cosore import present_cosore, with_cosore_sites
+from soil_pipeline.workflow.soil_estimates import estimate_properties
 from soil_pipeline.workflow.surveys import SURVEYED, Survey, surveys
 
 CONTEXT_COLUMNS = [*SURVEYED, "mlra"]
@@ -37,11 +38,20 @@ def load_sites(home: Home) -> pd.DataFrame:
 
 
 def site_context(home: Home) -> pd.DataFrame:
-    """The sites as the network sees them, from stored answers alone.
+    """The sites as the network sees them, without asking any survey.
 
-    A blank is filled from SSURGO, else SoilGrids. `<name>_source` says where each value came from.
+    A blank is filled from SSURGO, else SoilGrids, else SoilFormer. `<name>_source` says where each value came from,
+    and `<name>_lo` and `<name>_hi` hold an estimate's 90% interval.
     """
-    return _surveyed(load_sites(home), list(surveys(home).values()))
+    sites = _surveyed(load_sites(home), list(surveys(home).values()))
+    estimates = estimate_properties(home, sites)
+    _fill(sites, estimates, _estimator(home))
+    return sites.join(estimates.filter(regex="_(lo|hi)$"))
+
+
+def _estimator(home: Home) -> str:
+    simulated = home.settings.soilformer.source == "simulated"
+    return "SoilFormer estimate from simulated soils" if simulated else "SoilFormer estimate"
 
 
 def run_survey(home: Home, name: str) -> pd.DataFrame:
@@ -80,7 +90,7 @@ def site_sources(home: Home, context: pd.DataFrame) -> list[Source]:
     if folder := present_cosore(home):
         sources.append(Source("COSORE", folder.name))
     origins = context[[f"{name}_source" for name in CONTEXT_COLUMNS]].set_axis(CONTEXT_COLUMNS, axis=1)
-    for name in [survey.name for survey in surveys(home).values()]:
+    for name in [*(survey.name for survey in surveys(home).values()), _estimator(home)]:
         if (taken := origins == name).any(axis=None):
             sources.append(Source(name, fingerprint(context[CONTEXT_COLUMNS].where(taken).to_numpy().tolist())))
     return sources

@@ -16,16 +16,19 @@ from soil_pipeline.workflow.trace_store import build_traces
 from soil_pipeline.workflow.weather import download_era5, wanted_hours, with_cached_era5
 from soil_pipeline_tests.homes import configure, readings
 from soil_pipeline_tests.sources.servers import IMPATIENT, KEY, Reply
-from soil_pipeline_tests.sources.weather import raw_weather, time_series_zip
+from soil_pipeline_tests.sources.weather import gridded, raw_weather, time_series_zip
 
 
 @pytest.fixture
 def home_with(tmp_path, cds):
     def make(sites="a,42.03,266.38", step_minutes=60, **settings):
-        (tmp_path / "sites.csv").write_text(f"site,lat,lon\n{sites}\n")
+        (tmp_path / "sites.csv").write_text(
+            "timezone,site,lat,lon\n" + "".join(f"UTC,{row}\n" for row in sites.split())
+        )
         chosen = {"url": cds.url, "start": "2024-06-01", "end": "2024-06-10"} | IMPATIENT | settings
         chosen = {name: value for name, value in chosen.items() if value is not None}
-        return configure(tmp_path, data={"weather": "era5", "step_minutes": step_minutes}, era5=chosen)
+        data = {"weather": "era5", "step_minutes": step_minutes}
+        return configure(tmp_path, data=data, era5=chosen, inbox={"settle_seconds": 0})
 
     return make
 
@@ -166,6 +169,12 @@ def test_a_passing_outage_and_a_cut_download_are_retried(home_with, cds):
         cds.fail(pattern, reply, times=1)
     assert download(home_with())["a"].notna().all(axis=None)
     assert not cds.faults
+
+
+def test_a_reply_without_soil_says_so(home_with, cds):
+    cds._file = lambda inputs, stamps: bytes(gridded(stamps).drop_vars("stl1").to_netcdf(engine="netcdf4"))
+    with pytest.raises(SoilError, match="has no 't_soil_era5'"):
+        download(home_with())
 
 
 def test_a_reply_for_another_place_is_refused(home_with, cds):

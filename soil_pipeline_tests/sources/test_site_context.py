@@ -55,6 +55,15 @@ def test_each_value_comes_from_the_first_source_that_has_it(home_with):
     assert context.loc[["loam", "town"], "mlra"].tolist() == ["103", "104"]
 
 
+def test_soilformer_estimates_what_is_left_with_an_interval(tmp_path):
+    (tmp_path / "sites.csv").write_text("site,lat,lon,clay_pct,properties_source\na,41.5,-93,20,typical\n")
+    home = configure(tmp_path, soilformer={"source": "simulated", "steps": 10, "members": 1})
+    site = site_context(home).iloc[0]
+    assert (site["clay_pct"], site["clay_pct_source"]) == (20, "typical")
+    assert site["ph_source"] == "SoilFormer estimate from simulated soils"
+    assert site["ph_lo"] < site["ph"] < site["ph_hi"]
+
+
 def test_components_can_be_weighted_by_their_share(home_with):
     assert surveyed(home_with(components="weighted")).at["loam", "clay_pct"] == pytest.approx(0.8 * 20 + 0.2 * 50)
 

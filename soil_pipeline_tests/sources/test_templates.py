@@ -12,7 +12,7 @@ from soil_pipeline_tests.homes import configure, readings
 from soil_pipeline_tests.sources.servers import KEY, Files
 from soil_pipeline_tests.sources.soils import write_dataset
 
-BRIEF = {"model": {"steps": 20, "members": 1}}
+BRIEF = {"model": {"steps": 20, "members": 1}, "inbox": {"settle_seconds": 0}}
 
 
 def new_home(root, template, **changes):
@@ -34,7 +34,7 @@ def test_era5_template_goes_from_coordinates_to_a_model_and_then_takes_readings(
         era5={"url": cds.url, "start": "2024-04-01", "end": "2024-06-15"},
         surveys={"ssurgo": sda.url, "soilgrids": maps.url, "mlra": f"{maps.url}/MLRA_52.shp.zip"},
     )
-    home.site_table.write_text("site,lat,lon\nloam,41.5,-93\n../a|b,42.6,-93\n")
+    home.site_table.write_text("site,lat,lon,timezone\nloam,41.5,-93,UTC\n../a|b,42.6,-93,UTC\n")
     assert set(soil_pipeline.run(home)["origin"]) == {"simulated"}
     assert {"reanalysis-era5-land-timeseries", "SSURGO", "SoilGrids", "MLRA map"} <= logged_sources(home)
     report = (home.reports / "report.html").read_text()
