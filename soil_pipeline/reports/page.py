@@ -11,6 +11,8 @@ from soil_pipeline import __version__
 from soil_pipeline.channels import Origin
 from soil_pipeline.reports.drawing import Picture
 
+FLUX = "Soil CO₂ flux"
+
 
 @dataclass(frozen=True)
 class Section:
@@ -20,12 +22,12 @@ class Section:
     blocks: Sequence[str | pd.DataFrame | Picture]
 
 
-def render_page(name: str, origin: Origin, sections: Sequence[Section]) -> str:
+def render_page(name: str, origin: Origin, sections: Sequence[Section], subject: str = FLUX) -> str:
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters["cell"] = format_cell
     environment.tests["table"] = lambda block: isinstance(block, pd.DataFrame)
     return environment.get_template("page.html").render(
-        name=name, origin=origin, sections=sections, version=__version__
+        name=name, subject=subject, of_flux=subject == FLUX, origin=origin, sections=sections, version=__version__
     )
 
 
