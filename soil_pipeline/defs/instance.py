@@ -1,6 +1,7 @@
 """The Dagster instance that keeps a home's runs."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
 from soil_pipeline.storage import published, writing_to
 
@@ -20,6 +22,8 @@ def instance_folder(home: Home) -> Path:
     """
     if deployed := os.environ.get("SOIL_DAGSTER_HOME"):
         return Path(deployed)
+    if misread := re.search(r"\?|%[0-9a-fA-F]{2}", str(home.root)):  # Dagster puts the path in a URL, unescaped.
+        raise SoilError(f"Dagster cannot keep its runs in {home.root}, because of the '{misread[0]}'. Rename the folder.")
     folder = home.state("dagster")
     if not (folder / "dagster.yaml").exists():
         with published(folder / "dagster.yaml") as draft:

@@ -1,13 +1,14 @@
 """Frees the space of stored results that nothing needs any more."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 from filelock import FileLock
 
 from soil_pipeline.home import Home, HomeLike
-from soil_pipeline.storage import remove_abandoned_drafts
+from soil_pipeline.storage import Damaged, remove_abandoned_drafts, verify
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.ablations import ablation_results
 from soil_pipeline.workflow.trace_store import has_traces, present_traces
@@ -27,6 +28,9 @@ def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
         _wait_for_runs(home)
         needed = _needed(home)
         unneeded = [path for kind in _KINDS for path in _stored(home, kind) if path.name not in needed]
+        for path in unneeded:
+            with suppress(Damaged):
+                verify(path)  # What a newer release needs, this one cannot tell.
         table = pd.DataFrame({"path": map(str, unneeded), "bytes": map(_size, unneeded)})
         if not dry_run:
             for path in unneeded:
