@@ -18,6 +18,8 @@ from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.defs.runs import is_busy
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.expected_folds import expected_folds
+from soil_pipeline.workflow.validation import fold_names
 from soil_pipeline_tests.homes import SITES, configure, measured_home, readings, site_table
 
 AT_ONCE = {"model": {"steps": 2, "members": 1}, "inbox": {"settle_seconds": 0}}
@@ -154,11 +156,20 @@ def test_a_mistake_is_logged_as_our_message_and_is_not_retried(daemon):
     assert not daemon.sense()
 
 
-def test_a_new_home_without_files_launches_nothing(tmp_path):
+def test_a_new_home_without_files_gets_its_partitions_and_no_run(tmp_path):
     home = measured_home(tmp_path, sites=())
     daemon = Daemon(home, dg.DagsterInstance.ephemeral())
     assert not daemon.sense()
+    site_table().to_csv(home.site_table, index=False)
+    assert not daemon.sense()
     assert not daemon.night()
+    assert daemon.instance.get_dynamic_partitions("site") == list(SITES)
+
+
+def test_the_folds_are_known_before_the_traces_are_built(trained, tmp_path):
+    assert expected_folds(trained.home) == (fold_names(trained.home, "loso"), fold_names(trained.home, "loyo"))
+    groups, years = expected_folds(soil_pipeline.init(tmp_path, "demo"))
+    assert (len(groups), years) == (20, ["2023", "2024", "2025"])
 
 
 def test_materialize_all_is_completed_with_the_folds_that_it_did_not_know(daemon):

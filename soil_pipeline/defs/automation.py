@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import dagster as dg
@@ -12,9 +13,10 @@ from soil_pipeline.defs.upkeep import killed_runs, late_partitions
 from soil_pipeline.defs.watching import POLL_SECONDS, settled_changes, stamp
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import SETTINGS_FILE, Home
-from soil_pipeline.sites import read_sites
 from soil_pipeline.storage import fingerprint
+from soil_pipeline.workflow.cosore import present_cosore
 from soil_pipeline.workflow.readings import inbox_files
+from soil_pipeline.workflow.site_table import load_sites, site_files
 from soil_pipeline.workflow.trace_store import has_traces
 
 # Beside these two, a stamp is named by its site's partition key, which has no bare brackets.
@@ -39,6 +41,7 @@ retrain = dg.define_asset_job(
 )
 def new_files(context: dg.SensorEvaluationContext, home: dg.ResourceParam[Home]) -> dg.RunRequest | dg.SkipReason:
     """Launches one run for the sites whose files or rows of sites.csv are new, changed or gone."""
+    context.instance.add_dynamic_partitions(str(SITES.name), list(_site_rows(home)))
     if not _has_data(home):
         return _NO_DATA
     stamps = _input_stamps(home)
@@ -67,15 +70,24 @@ def _has_data(home: Home) -> bool:
 
 def _input_stamps(home: Home) -> dict[str, str]:
     """A stamp for what each site's readings depend on, and two for the rest."""
-    rows = {}
-    with suppress(SoilError):  # The run says what is wrong with the table.
-        rows = {as_key(row[0]): row for row in read_sites(home.site_table).set_index("site").itertuples(name=None)}
-    files: dict[str, list[Path]] = defaultdict(list)
-    files |= {_EVERY_SITE: [home.root / SETTINGS_FILE], _NO_SITE: [home.site_table, home.deployment_table]}
+    rows, files = _site_rows(home), defaultdict[str, list[Path]](list)
+    files |= {_EVERY_SITE: [home.root / SETTINGS_FILE], _NO_SITE: [*site_files(home), home.deployment_table]}
     folders = {key.casefold(): key for key in rows}
     for path in inbox_files(home):
         files[folders.get(as_key(path.relative_to(home.inbox).parts[0]).casefold(), _EVERY_SITE)].append(path)
     return {name: fingerprint(stamp(files[name]), rows.get(name)) for name in {*files, *rows}}
+
+
+def _site_rows(home: Home) -> dict[str, tuple[object, ...]]:
+    """Each site's row, by its partition key."""
+    return _read_rows(home.root, stamp(site_files(home)), present_cosore(home))
+
+
+@lru_cache(maxsize=1)
+def _read_rows(root: Path, *_versions: object) -> dict[str, tuple[object, ...]]:
+    with suppress(SoilError):  # The run says what is wrong with the table.
+        return {as_key(row[0]): row for row in load_sites(Home.open(root)).set_index("site").itertuples(name=None)}
+    return {}
 
 
 def _model_is_current(instance: dg.DagsterInstance) -> bool:
@@ -97,7 +109,8 @@ def _request(
     with suppress(SoilError):
         register_sites(context.instance, home)
     keys = SITES.get_partition_keys(dynamic_partitions_store=context.instance)
-    keys = [key for key in keys if key in changed or _EVERY_SITE in changed]
+    if _EVERY_SITE not in changed:
+        keys = [key for key in keys if key in changed]
     assert context.repository_def
     graph = context.repository_def.asset_graph
     return dg.RunRequest(

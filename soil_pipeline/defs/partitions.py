@@ -8,6 +8,7 @@ import dagster as dg
 
 from soil_pipeline.defs.runs import is_backfilling
 from soil_pipeline.home import Home
+from soil_pipeline.workflow.expected_folds import expected_folds
 from soil_pipeline.workflow.site_table import load_sites
 from soil_pipeline.workflow.trace_store import has_traces
 from soil_pipeline.workflow.validation import fold_names
@@ -38,16 +39,13 @@ def spanning(keys: Sequence[str]) -> dict[str, str]:
 
 
 def register_sites(instance: dg.DagsterInstance, home: Home) -> None:
-    sites = load_sites(home)
-    _set_keys(instance, SITES, sites["site"])
-    if not has_traces(home):  # Until the traces tell which groups have flux.
-        _set_keys(instance, GROUPS, sorted(set(sites["group"])))
+    _set_keys(instance, SITES, load_sites(home)["site"])
 
 
 def register_folds(instance: dg.DagsterInstance, home: Home) -> None:
-    if has_traces(home):
-        _set_keys(instance, GROUPS, fold_names(home, "loso"))
-        _set_keys(instance, YEARS, fold_names(home, "loyo"))
+    groups, years = (fold_names(home, "loso"), fold_names(home, "loyo")) if has_traces(home) else expected_folds(home)
+    _set_keys(instance, GROUPS, groups)
+    _set_keys(instance, YEARS, years)
 
 
 def _set_keys(instance: dg.DagsterInstance, partitions: dg.DynamicPartitionsDefinition, names: Iterable[str]) -> None:

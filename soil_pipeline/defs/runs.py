@@ -1,6 +1,7 @@
 """What surrounds every run: the home, a sign of life, and a plain message for a user's mistake."""
 
 import logging
+import multiprocessing
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -24,8 +25,8 @@ def home_resource(home: Home) -> dg.ResourceDefinition:
 
     @dg.resource(description="The project's folder and settings.")
     def resource(context: dg.InitResourceContext) -> Iterator[Home]:
-        if context.run is None:  # A sensor or a schedule.
-            yield home
+        if context.run is None:  # A sensor or a schedule, whose process may be older than soil.toml.
+            yield Home.open(home.root)
             return
         mark = _mark(home, context.run)
         with _lock(mark):
@@ -35,8 +36,17 @@ def home_resource(home: Home) -> dg.ResourceDefinition:
             finally:
                 mark.unlink()
                 Path(_lock(mark).lock_file).unlink(missing_ok=True)
+                _release_workers()
 
     return resource
+
+
+def _release_workers() -> None:
+    """The process that Dagster starts for a run would wait minutes for idle training workers, holding their memory."""
+    if multiprocessing.parent_process() and multiprocessing.active_children():
+        from joblib.externals.loky import get_reusable_executor
+
+        get_reusable_executor().shutdown(kill_workers=True)
 
 
 def explained(definitions: dg.Definitions) -> dg.Definitions:

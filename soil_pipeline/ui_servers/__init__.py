@@ -15,10 +15,9 @@ from soil_pipeline.defs.runs import fail_killed_runs
 from soil_pipeline.defs.watching import stamp
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike
-from soil_pipeline.runner import run
 from soil_pipeline.tracking import ENVIRONMENT, Tracker
 from soil_pipeline.ui_servers.processes import HOST, Servers, bind
-from soil_pipeline.workflow.trace_store import has_traces
+from soil_pipeline.workflow.cosore import import_cosore, present_cosore
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +29,7 @@ def ui(home: HomeLike = None, port: int | None = None) -> None:
     """Serves both web interfaces, with the sensors and the schedule, until Ctrl-C. `port` is Dagster's."""
     home = Home.open(home, None if port is None else {"automation": {"ui_port": port}})
     tracker, dagster_port = Tracker(home), home.settings.automation.ui_port
+    build_definitions(home)  # Refuses a wrong schedule before any server starts.
     with _only_ui(home):
         _refuse_taken(dagster_port, "automation.ui_port in soil.toml, or --port")
         if serves_mlflow := not tracker.settings.uri:
@@ -41,29 +41,22 @@ def ui(home: HomeLike = None, port: int | None = None) -> None:
                 _start_mlflow(servers, tracker)
             _start_dagster(servers, home)
             if servers.wait_for(dagster_port, *[tracker.settings.ui_port] * serves_mlflow):
-                print(f"Dagster: {dagster_url}\nMLflow:  {_mlflow_url(tracker)}", flush=True)
+                print(f"Dagster: {dagster_url}\nMLflow:  {tracker.ui_url}", flush=True)
                 log.info("Watching %s. Ctrl-C stops everything.", home.inbox)
                 _follow_settings(servers, home, dagster_url)
 
 
 def _register_partitions(home: Home) -> None:
-    """The traces tell which folds there are, so they are built first, unless that takes a download."""
-    build_definitions(home)
-    settings = home.settings
-    downloads = settings.data.weather == "era5" or settings.cosore.enabled or settings.surveys.enabled
-    try:
-        with open_instance(home) as instance:
-            fail_killed_runs(instance, home)
+    """So that a backfill can be launched at once. A home that is not ready for that still gets its UI."""
+    with open_instance(home) as instance:
+        fail_killed_runs(instance, home)
+        try:
+            if home.settings.cosore.enabled and not present_cosore(home):
+                import_cosore(home)
             register_sites(instance, home)
             register_folds(instance, home)
-        if not has_traces(home) and not downloads:
-            run(home, "traces")
-    except SoilError as error:
-        log.warning("%s", error)
-
-
-def _mlflow_url(tracker: Tracker) -> str:
-    return tracker.run_url("").removesuffix("/runs/").partition("/#")[0]
+        except SoilError as error:
+            log.warning("%s", error)
 
 
 def _start_mlflow(servers: Servers, tracker: Tracker) -> None:
@@ -71,7 +64,7 @@ def _start_mlflow(servers: Servers, tracker: Tracker) -> None:
     environment = {
         "MLFLOW_BACKEND_STORE_URI": tracker.uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_MODEL_CATALOG_URI": "",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "MLFLOW_LOGGING_LEVEL": "WARNING",
     }
     servers.start("mlflow", ["mlflow", "server", *address, "--workers", "1"], ENVIRONMENT | environment)

@@ -60,7 +60,6 @@ class Servers:
 
     def keep_running(self, seconds: float) -> bool:
         """Waits that long, and says whether to go on. A server that has ended is an error."""
-        self._living()
         self.stop.wait(seconds)
         for name, server in self.started.items():
             # Ctrl-C reaches the servers too, and one of them may be quicker to act on it.
@@ -72,6 +71,7 @@ class Servers:
         """Waits until the ports accept connections, and says whether to go on."""
         while self.keep_running(0.2):
             if all(map(_answers, ports)):
+                self._living()
                 return True
         return False
 
@@ -81,7 +81,7 @@ class Servers:
         for process in self.family:
             with suppress(psutil.NoSuchProcess):
                 if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                    living |= {process, *process.children()}
+                    living |= {process, *process.children(recursive=True)}
         self.family = living
         return living
 
