@@ -78,7 +78,7 @@ def published(path: Path) -> Iterator[Path]:
     with writing_to(path), _aside(path.parent) as aside:
         draft = aside / path.name
         yield draft
-        for written in (draft, *draft.rglob("*")):
+        for written in filter(Path.is_file, (draft, *draft.rglob("*"))):
             _flush(written)
         try:
             draft.replace(path)

@@ -1,6 +1,8 @@
 """A home's own MLflow database, a SQLite file."""
 
 import sqlite3
+import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -39,8 +41,8 @@ class Database:
                 self._follow_home()
             else:
                 with published(self.path) as draft:
-                    connect(_uri(draft))
-        return _uri(self.path)
+                    _create(draft)
+        return f"sqlite:///{quote(self.path.as_posix(), safe='/: ')}"
 
     def champion(self, name: str) -> Version | None:
         """Asks SQLite itself, because importing MLflow takes longer than a prediction."""
@@ -76,5 +78,10 @@ class Database:
             ) from error
 
 
-def _uri(database: Path) -> str:
-    return f"sqlite:///{quote(database.as_posix(), safe='/: ')}"
+def _create(path: Path) -> None:
+    """MLflow's migrations run in memory, because on a disk they flush it a thousand times."""
+    shared = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
+    with closing(sqlite3.connect(shared, uri=True)) as memory, closing(sqlite3.connect(path)) as file:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of SQLAlchemy's default pool.
+            connect(f"sqlite:///{shared}&uri=true")
+        memory.backup(file)
