@@ -97,7 +97,9 @@ def _tiles(file: Path, location: str, places: pd.DataFrame) -> Iterator[tuple[st
         mosaic = ElementTree.parse(file).getroot()
         transform = [float(number) for number in mosaic.findtext("GeoTransform", "").split(",")]
     except (ElementTree.ParseError, ValueError) as error:
-        raise SoilError(f"{file} is not a whole VRT ({error}). Delete it, or check {_SETTING} in soil.toml.") from error
+        if is_address(location):
+            file.unlink()
+        raise SoilError(f"{location} is not a whole VRT ({error}). Run again, or check {_SETTING}.") from error
     rows, columns = _pixels(places, mosaic.findtext("SRS"), transform)
     for source in mosaic.iterfind("VRTRasterBand/*[DstRect]"):
         box = {name: float(value) for name, value in source.findall("DstRect")[0].items()}

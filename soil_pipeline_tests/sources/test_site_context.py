@@ -64,6 +64,21 @@ def test_soilformer_estimates_what_is_left_with_an_interval(tmp_path):
     assert site["ph_lo"] < site["ph"] < site["ph_hi"]
 
 
+def test_answers_add_up_when_the_first_ones_are_empty(home_with, map_folder):
+    rows = ["unmapped,39,-93,", "lake,42.6,-93,", "loam,41.5,-93,"]
+    for count in (1, 2, 3):
+        context = surveyed(home_with("\n".join(rows[:count]), soilgrids=str(map_folder)))
+    assert context["ph_source"].tolist() == ["SoilGrids", "SoilGrids", "SSURGO"]
+    assert context["mlra"].fillna("").tolist() == ["", "104", "103"]
+
+
+def test_a_reply_that_is_no_vrt_is_not_kept(home_with, maps):
+    maps.fail("ocs.*vrt", Reply(200, b"<VRTDataset"), times=1)
+    with pytest.raises(SoilError, match="not a whole VRT"):
+        surveyed(home_with(ssurgo="", mlra=""))
+    assert surveyed(home_with(ssurgo="", mlra="")).at["loam", "soc_initial"] == 5500
+
+
 def test_components_can_be_weighted_by_their_share(home_with):
     assert surveyed(home_with(components="weighted")).at["loam", "clay_pct"] == pytest.approx(0.8 * 20 + 0.2 * 50)
 
