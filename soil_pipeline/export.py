@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from soil_pipeline.errors import SoilError
 from soil_pipeline.storage import published
@@ -37,5 +38,15 @@ def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
         codes, values = pd.factorize(table[name].astype("str"))
         safe = pd.Series(values, dtype=object).str.replace(_FORMULA_START, "'", regex=True)
         table[name] = safe.reindex(codes).to_numpy()
+    for name in table.select_dtypes("datetimetz"):
+        table[name] = _spelled(table[name])
     table.columns = pd.Index(map(str, table.columns), dtype=object).str.replace(_FORMULA_START, "'", regex=True)
     return table
+
+
+def _spelled(times: pd.Series) -> pd.Series:
+    """UTC times as pandas would write them, which takes it longer than the rest of a trace table."""
+    if str(times.dt.tz) != "UTC" or not times.equals(times.dt.floor("s")):
+        return times
+    text = pa.array(times.to_numpy("datetime64[s]")).cast(pa.string())
+    return text.to_pandas().set_axis(times.index) + "+00:00"

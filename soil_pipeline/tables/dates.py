@@ -168,10 +168,12 @@ def _midnight(day: str, order: DateOrder) -> float:
             parts = dict(zip("ymd" if len(match[1]) == 4 else order, map(int, match.group(1, 3, 4)), strict=True))
             century = 0 if parts["y"] >= 100 else 1900 if parts["y"] >= 70 else 2000
             parsed = date(century + parts["y"], parts["m"], parts["d"])
+        elif not re.search("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", day, re.IGNORECASE):
+            return np.nan
         else:
             # Dateutil fills in what a text lacks, so a whole date is one that two defaults agree on.
             first, second = (parser.parse(day, default=datetime(2000 + n, n, n), ignoretz=True) for n in (1, 3))
-            if first != second or first.time() != datetime.min.time() or not re.search("[A-Za-z]{3}", day):
+            if first != second or first.time() != datetime.min.time():
                 return np.nan
             parsed = first.date()
     except (ValueError, OverflowError):

@@ -15,6 +15,7 @@ from soil_pipeline.tables.sheets import reading, refuse_large
 from soil_pipeline.traces.quality import impossible, spikes, stuck
 
 ERA5 = "ERA5"
+_PORTS_APART = 10  # °C
 _SERIES_APART = 2**34  # Seconds. Added for each series, it lets one pass check them all.
 
 
@@ -55,6 +56,7 @@ def take_in(request: Request) -> tuple[pd.DataFrame, Account]:
     checked = [_checked(table, masked) for table in tables]
     left_out = sum((table.left_out for table in tables), Counter[str]())
     notes = list(dict.fromkeys(note for table in tables for note in table.notes))
+    notes += [note for table in checked for note in _port_disagreements(table)]
     account = Account(tables[0].format, rows_read, dict(left_out), dict(+masked), notes)
     if len(checked) == 1:
         return checked[0], account
@@ -95,6 +97,19 @@ def _checked(table: Readings, masked: Counter[str]) -> pd.DataFrame:
                 pd.DataFrame(np.stack(replicates, 1)).mean(axis=1).to_numpy() if replicates[1:] else replicates[0]
             )
     return pd.DataFrame({name: rows[name].array[order] for name in ("site", "port", "time")} | channels, copy=False)
+
+
+def _port_disagreements(table: pd.DataFrame) -> list[str]:
+    """Some port's probe is wrong, but the readings cannot say which."""
+    if "t_soil" not in table or len(table["port"].cat.categories) < 2:
+        return []
+    ranges = table.groupby(["site", "port"])["t_soil"].median().groupby("site").agg(["min", "max"])
+    return [
+        f"The ports of site '{site}' disagree: t_soil lies around {low:.1f} °C at one and {high:.1f} °C at another. "
+        "They are averaged, so check the probes, or add a logger's file, which outranks them."
+        for site, low, high in ranges.itertuples()
+        if high - low > _PORTS_APART
+    ]
 
 
 def _mask(values: np.ndarray, faults: np.ndarray, masked: Counter[str], reason: str) -> None:

@@ -58,6 +58,13 @@ def test_a_doubtful_time_is_refused_until_the_printed_lines_are_pasted(read, cel
     assert utc(read(f"time,flux\n{cell},2\n", timezone=zone, toml=lines)) == [expected]
 
 
+def test_an_unknown_column_of_clock_times_is_not_passed_over(read):
+    text = "date,closed at,flux\n2024-07-01,10:30,2\n"
+    with pytest.raises(SoilError, match="no time of day") as refusal:
+        read(text)
+    assert utc(read(text, toml=str(refusal.value).split("\n\n")[1])) == ["2024-07-01 10:30"]
+
+
 def test_a_mistyped_year_is_refused(read):
     with pytest.raises(SoilError, match=r"row 3.*not between"):
         read("time,flux\n2024-07-01 12:00,1\n2204-07-01 13:00,1\n")

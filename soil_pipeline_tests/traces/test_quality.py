@@ -65,6 +65,7 @@ def test_each_port_is_checked_alone_and_the_masks_are_counted(tmp_path):
     table = soil_pipeline.inspect(tmp_path / "a.parquet", timezone="UTC")
     assert table.attrs["masked"] == {"t_soil spike": 1, "t_soil stuck": 50, "theta_soil impossible": 1}
     assert table.isna().sum().sum() == 52
+    assert "ports of site 'a' disagree" in table.attrs["notes"][-1]
 
 
 @pytest.mark.parametrize("folder", ["flux", "stations"])

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from soil_pipeline.sources.loggers.names import TIME_ROLES, role_of, understand
+from soil_pipeline.sources.loggers.names import TIME_ROLES, role_of, understand, zone_in
 from soil_pipeline.tables.headers import wordiest_row
 from soil_pipeline.tables.numerals import is_number
 
-_HEADER_SEARCH_ROWS = 100
 _MOST_ROWS_UNDER_HEADER = 3
 
 
@@ -29,16 +28,15 @@ class Format:
 _CHAMBER_AIR = ("t_air",)  # Air in a closed chamber is not the weather.
 _CHAMBER_FLUX = {"flux": "umol m-2 s-1"}
 FORMATS = (
-    Format("Campbell TOA5", r"\ATOA5,", interval_mark="Avg|Tot"),
-    Format("LI-COR LI-8250", r"^(.*,)?LI-8250,", own_units=_CHAMBER_FLUX, unread=_CHAMBER_AIR),
-    Format("LI-COR LI-8100", r"\b(Exp|Lin)_Flux\b", own_units=_CHAMBER_FLUX, unread=_CHAMBER_AIR),
-    Format(
+    Format("Campbell TOA5", r"^TOA5,", interval_mark="Avg|Tot"),
+    Format("LI-COR LI-8250", r"(^|,)LI.8250,", own_units=_CHAMBER_FLUX, unread=_CHAMBER_AIR),
+    Format("LI-COR LI-8100", r"\bDate.IV\b|\bObs#", own_units=_CHAMBER_FLUX, unread=_CHAMBER_AIR),
+    Format(  # Its FC is the ecosystem's flux, not the soil's, and is not read.
         "AmeriFlux BASE",
-        r"\bTIMESTAMP_START,(.*,)?TIMESTAMP_END\b|\bTIMESTAMP_END,(.*,)?TIMESTAMP_START\b",
+        r"^(?=.*\bTIMESTAMP.START\b).*\bTIMESTAMP.END\b",
         own_units={"theta_soil": "%"},
         aliases={"precip": "p"},
         qualifiers=r"_(PI|F|MDS|A)(?=_|$)",
-        unread=("flux",),  # A tower's flux is the ecosystem's.
         site_mark=r"^# ?Site: ?([^,\n]+)",
     ),
     Format("table", "", standard_time=False),
@@ -55,20 +53,24 @@ class Header(NamedTuple):
     def unit(self, at: int) -> str:
         return self.notes_on(at)[0] if self.under else ""
 
+    def own_site(self) -> str | None:
+        found = re.search(self.format.site_mark, self.above, re.MULTILINE) if self.format.site_mark else None
+        return found[1].strip() if found else None
+
     def notes_on(self, at: int) -> list[str]:
         return [row[at] if at < len(row) else "" for row in self.under]
 
 
 def find_header(top: list[list[str]], time_column: str | None) -> Header | None:
     """The first row that names a time and a channel; failing that, the likeliest row."""
-    timed = {
-        at: row if any(cell == time_column or role_of(cell) in TIME_ROLES for cell in row if _is_word(cell)) else []
-        for at, row in enumerate(top[:_HEADER_SEARCH_ROWS])
-    }
-    complete = (at for at, row in timed.items() if any(understand(cell, "", {}) for cell in row))
-    at = next(complete, None)
-    if at is None:
-        at = wordiest_row(list(timed.values()) if any(timed.values()) else top)
+
+    def names_time(row: list[str]) -> bool:
+        return any(cell == time_column or role_of(cell) in TIME_ROLES for cell in row if cell and not cell[0].isdigit())
+
+    complete = (at for at, row in enumerate(top) if names_time(row) and any(understand(cell, "", {}) for cell in row))
+    if (at := next(complete, None)) is None:
+        timed = [row if names_time(row) else [] for row in top]
+        at = wordiest_row(timed if any(timed) else top)
     if at is None:
         return None
     end = at + 1
@@ -79,9 +81,6 @@ def find_header(top: list[list[str]], time_column: str | None) -> Header | None:
     return Header(described, above, top[at], [row for row in top[at + 1 : end] if any(row)], end)
 
 
-def _is_word(cell: str) -> bool:
-    return bool(cell) and not cell[0].isdigit()
-
-
 def _is_reading(cell: str) -> bool:
-    return (is_number(cell) and cell != "1") or bool(re.search(r"\d{4}|\d[-/.]\d+[-/.]\d", cell))
+    is_moment = re.search(r"\d{4}|\d[-/.]\d+[-/.]\d|\d:\d\d", cell) and zone_in(cell) != cell.strip("()[]")
+    return bool(is_moment or (is_number(cell) and cell != "1"))  # 1 is a unit, too.

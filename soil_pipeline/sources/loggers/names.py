@@ -22,7 +22,7 @@ _CHANNEL_NAMES = {
 _ROLES = {
     "site": "site(id|name|code)?",
     "port": "(port|plot|collar|chamber|ring)(id|no|nr|number|name)?",
-    "stamp": "(measurement|sample|sampling|start|local|obs)?(date(and)?)?time(stamps?)?(start|local)?"
+    "stamp": "(measurement|sample|sampling|start|local|obs)?(date(and)?)?time(stamps?)?(start|local|initialvalue)?"
     "|tmstamp|dateiv|(datum)?(uhr)?zeit(stempel)?",
     "end": "(date)?time(stamp)?end|end(date)?time",
     "date": "(measurement|sample|sampling|start|local|obs)?date|datum",
@@ -34,7 +34,9 @@ _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _DEPTH = re.compile(r"(\d+(?:\.\d+)?)[ _]?(cm|in|inch|(?<=\.\d)m|(?<=\.\d\d)m|(?<=\.\d\d )m)(?![a-z\d^]|[-+−]\d)")
 _CM = {"cm": 1.0, "m": 100.0, "in": 2.54, "inch": 2.54}
 _ZONE = re.compile(r"(?<![a-z])(?:utc|gmt)(?: ?[-+−]\d\d?(?::?\d\d)?)?(?![a-z])", re.IGNORECASE)
-_FILLER = re.compile(r"avg|mean|average|tot|total|sum|smp|at|depth|2m|(port|probe|sensor|plot|collar|chamber)\d*")
+_FILLER = re.compile(
+    r"avg|mean|average|tot|total|sum|smp|initial|value|at|depth|2m|(port|probe|sensor|plot|collar|chamber)\d*"
+)
 
 
 class Name(NamedTuple):

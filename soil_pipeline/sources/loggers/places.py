@@ -42,7 +42,7 @@ def sites_of_rows(named: pd.Series, ports: pd.Series, own_site: str | None, requ
 
 
 def _site(named: str, port: str, own_site: str | None, request: Request) -> str | None:
-    for label in (port, named):
+    for label in (port, port.removesuffix(".0"), named):  # Programs write port 1 as 1.0, too.
         if label in request.rule.sites:
             return request.rule.sites[label]
     if named or request.rule.site:

@@ -35,7 +35,7 @@ def choose_probes(header: Header, request: Request) -> list[Probe]:
         plain = re.sub(header.format.qualifiers, "", column, flags=re.I) if header.format.qualifiers else column
         name = understand(plain, header.unit(at), header.format.aliases)
         if (rule := rules.get(column.casefold())) is None:
-            if name and name.channel not in header.format.unread:
+            if name and name.channel not in header.format.unread and column != request.rule.time_column:
                 own = "" if name.unit else header.format.own_units.get(name.channel, "")
                 probe = Probe(at, column, name.channel, name.unit or own, name.channel == "flux" and bool(own))
                 known.append((_rank(name, column, plain, request.settings.depth_cm), probe))

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import time
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,12 @@ from soil_pipeline.sources.loggers.formats import Header, find_header
 from soil_pipeline.sources.loggers.names import TIME_ROLES, role_of, zone_in
 from soil_pipeline.sources.loggers.places import labels, sites_of_rows
 from soil_pipeline.sources.loggers.probes import Probe, ask_for_channels, choose_probes, converted
-from soil_pipeline.sources.loggers.request import Request
+from soil_pipeline.sources.loggers.request import Request, quoted
 from soil_pipeline.sources.loggers.timing import interval_starts, shown_times, utc_times
 from soil_pipeline.tables.sheets import Sheet, open_sheets
 from soil_pipeline.tables.text import Kinds
+
+_LABELS = ("site", "port")
 
 
 @dataclass
@@ -46,9 +47,9 @@ def read_logger_file(request: Request) -> list[Readings]:
     chosen = [(sheet, header, probes) for sheet, header in timed if (probes := choose_probes(header, request))]
     if not chosen:
         sheet, header = timed[0]
-        raise ask_for_channels(header, next(iter(sheet.top[header.rows :]), []), request)
+        raise ask_for_channels(header, _first_row(sheet, header), request)
     tables = [_read_sheet(sheet, header, probes, _for_sheet(sheet, request)) for sheet, header, probes in chosen]
-    if not any(len(table.rows) or table.left_out for table in tables):
+    if not any(len(table.rows) or table.left_out.total() for table in tables):
         raise SoilError(f"{request.path} has a header and no readings. Remove it, or copy it again.")
     return tables
 
@@ -72,39 +73,46 @@ def _roles(header: Header, request: Request) -> dict[str, int]:
 
 def _read_sheet(sheet: Sheet, header: Header, probes: list[Probe], request: Request) -> Readings:
     roles, left_out = _roles(header, request), Counter[str]()
-    kinds: Kinds = {at: "label" if role in ("site", "port") else "time" for role, at in roles.items()}
+    kinds: Kinds = {at: "label" if role in _LABELS else "time" for role, at in roles.items()}
     kinds |= {probe.at: "number" for probe in probes}
     body = _body(sheet, header, kinds, left_out)
-    time_roles = {role: at for role, at in roles.items() if role not in ("site", "port")}
-    headings = " ".join(f"{header.names[at]} {header.unit(at)}" for at in time_roles.values())
-
-    def column(at: int) -> pd.Series:
-        return body[at].rename(header.names[at])
-
-    def keep(wanted: pd.Series, reason: str) -> None:
-        nonlocal body, rows
-        if not wanted.all():
-            left_out[reason] += int((~wanted).sum())
-            body, rows = body[wanted], rows[wanted]
-
-    stamps = shown_times({role: column(at) for role, at in time_roles.items()}, headings, request)
-    rows = pd.DataFrame({"time": stamps.times, "in_utc": stamps.in_utc}, copy=False)
-    keep(rows["time"].notna(), "no time")
-    named, rows["port"] = (labels(body.get(roles.get(role)), body.index) for role in ("site", "port"))
-    own_site = header.format.site_mark and re.search(header.format.site_mark, header.above, re.MULTILINE)
-    rows["site"] = sites_of_rows(named, rows["port"], own_site[1].strip() if own_site else None, request)
-    keep(rows["site"] != "", "not wanted")
-    dates_only = len(rows) > 0 and not stamps.in_utc.any() and rows["time"].head(1000).dt.time.eq(time()).all()
-    rows["time"] = utc_times(rows, rows["in_utc"].to_numpy(), headings, header, request)
-    keep(rows["time"].notna(), "in a clock change")
+    rows, dates_only = _placed(body, header, roles, request, left_out)
     notes = _notes(header, probes, roles)
     if len(rows) and _stamps_end_intervals(header, probes, roles, request):
         rows["time"] = interval_starts(rows, request)
         notes.append("Times were moved from the end of each interval to its start.")
     elif dates_only:
+        _refuse_unread_clock(header, _first_row(sheet, header), roles, request)
         notes.append("There are dates but no times of day, so each reading is placed at midnight.")
-    values = [(probe.channel, converted(probe, column(probe.at), rows, request).to_numpy()) for probe in probes]
-    return Readings(header.format.name, rows, values, left_out, notes)
+    body = body.reindex(rows.index)
+    values = [converted(probe, body[probe.at].rename(probe.column), rows, request).to_numpy() for probe in probes]
+    channels = [probe.channel for probe in probes]
+    return Readings(header.format.name, rows, list(zip(channels, values, strict=True)), left_out, notes)
+
+
+def _placed(
+    body: pd.DataFrame, header: Header, roles: dict[str, int], request: Request, left_out: Counter[str]
+) -> tuple[pd.DataFrame, bool]:
+    """The site, port and UTC time of the rows that have them, and whether the file gives only dates."""
+
+    def kept(rows: pd.DataFrame, wanted: pd.Series, reason: str) -> pd.DataFrame:
+        left_out[reason] += int((~wanted).sum())
+        return rows if wanted.all() else rows[wanted]
+
+    timed = {role: at for role, at in roles.items() if role not in _LABELS}
+    headings = " ".join(f"{header.names[at]} {header.unit(at)}" for at in timed.values())
+    shown, in_utc = shown_times(
+        {role: body[at].rename(header.names[at]) for role, at in timed.items()}, headings, request
+    )
+    named, ports = (labels(body.get(roles.get(role)), body.index) for role in _LABELS)
+    rows = pd.DataFrame({"site": named, "port": ports, "time": shown, "in_utc": in_utc}, copy=False)
+    rows = kept(rows, shown.notna(), "no time")
+    rows["site"] = sites_of_rows(rows["site"], rows["port"], header.own_site(), request)
+    rows = kept(rows, rows["site"] != "", "not wanted")
+    first = rows["time"].head(1000)
+    dates_only = len(first) > 0 and not in_utc.any() and first.equals(first.dt.normalize())
+    rows["time"] = utc_times(rows, rows["in_utc"].to_numpy(), headings, header, request)
+    return kept(rows, rows["time"].notna(), "in a clock change"), dates_only
 
 
 def _body(sheet: Sheet, header: Header, kinds: Kinds, left_out: Counter[str]) -> pd.DataFrame:
@@ -126,6 +134,17 @@ def _stamps_end_intervals(header: Header, probes: list[Probe], roles: dict[str, 
     mark = header.format.interval_mark
     marked = any(mark and re.fullmatch(mark, note) for probe in probes for note in header.notes_on(probe.at))
     return marked or "end" in roles
+
+
+def _first_row(sheet: Sheet, header: Header) -> list[str]:
+    return next(iter(sheet.top[header.rows :]), [])
+
+
+def _refuse_unread_clock(header: Header, row: list[str], roles: dict[str, int], request: Request) -> None:
+    for at, (name, cell) in enumerate(zip(header.names, row, strict=False)):
+        if at not in roles.values() and re.match(r"\d\d?:\d\d", cell) and not request.rule.time_column:
+            problem = f"{request.path} has dates with no time of day, unless column '{name}' is that. Rename it 'time'."
+            raise request.ask(problem, [f"time_column = {quoted(name)}"])
 
 
 def _notes(header: Header, probes: list[Probe], roles: dict[str, int]) -> list[str]:

@@ -61,8 +61,8 @@ class Request:
 
 
 def folded(name: str) -> str:
-    """Names that differ only in letter case, or in how a file system stores accents, are one name."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """Names that differ only in letter case, or in how accents and spaces are stored, are one name."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def quoted(text: str) -> str:

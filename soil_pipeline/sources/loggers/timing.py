@@ -36,7 +36,10 @@ def shown_times(columns: Columns, headings: str, request: Request) -> Stamps:
         else:
             raise request.ask(f"{request.path} has no column of times.", ['time_column = "its name"'])
     except AmbiguousDates as error:
-        raise request.ask(f"{error} Or state the order.", ['date_order = "dmy"  # or "mdy", "ymd"']) from None
+        raise request.ask(
+            f"{error} Or state the order, here or with `inspect --date-order`.",
+            ['date_order = "dmy"  # or "mdy", "ymd"'],
+        ) from None
     stray = (stamps.times < pd.Timestamp(_FIRST_YEAR, 1, 1)) | (stamps.times > pd.Timestamp(_LAST_YEAR, 12, 31))
     refuse_cells(cells, stray, request.path, f"is not between {_FIRST_YEAR} and {_LAST_YEAR}. Correct the date")
     return stamps
