@@ -27,7 +27,6 @@ class Feed:
         self.rows = torch.from_numpy(examples.rows).to("cpu" if crowded else device)
         self.statics = torch.from_numpy(examples.statics).to(device)
         self.offsets = torch.arange(chunk, device=device)[:, None]
-        self.bits = 1 << torch.arange(examples.statics.shape[1], device=device)
 
     def batches(self, plan: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
         """For each step of the plan: its entry [model, lane, column] and rows [model, step, lane, feature]."""
@@ -48,15 +47,18 @@ class Feed:
         return rows
 
     def run(self, network: FluxNetwork, entry: Tensor, rows: Tensor, state: State) -> tuple[Outputs, Tensor]:
-        """The network's outputs and the labels that count. Moves `state` on to the chunk's end, in place."""
+        """The network's outputs and the labels that count.
+
+        `state` is a queue of lanes, changed in place: this step's are at its front, and go to its back.
+        """
         inside = self.offsets < entry[:, None, :, Column.LENGTH]
         scored = inside & (self.offsets >= entry[:, None, :, Column.WARM_UP])
         inputs = torch.where(inside[..., None], rows[..., : -len(HEADS)], torch.nan)
         labels = torch.where(scored[..., None], rows[..., -len(HEADS) :], torch.nan)
-        hidden = entry[..., Column.HIDDEN_STATICS, None] & self.bits > 0
-        statics = self.statics[entry[..., Column.TRACE]].masked_fill(hidden, torch.nan)
-        continues = entry[:, None, :, Column.CONTINUES, None]
-        outputs, after = network(inputs, statics, entry[..., Column.EMBEDDED], State(*(s * continues for s in state)))
-        for carried, value in zip(state, after, strict=True):
-            carried.copy_(value)
+        statics = self.statics[entry[..., Column.TRACE]]
+        lanes, continues = entry.shape[1], entry[:, None, :, Column.CONTINUES, None]
+        before = State(*(queue[:, :, :lanes] * continues for queue in state))
+        outputs, after = network(inputs, statics, entry[..., Column.EMBEDDED], before)
+        for queue, newest in zip(state, after, strict=True):
+            queue.copy_(torch.cat([queue[:, :, lanes:], newest], dim=2))
         return outputs, labels

@@ -40,3 +40,13 @@ def loss_terms(network: FluxNetwork, outputs: Outputs, labels: Tensor, level: Te
     ]
     mask = torch.cat([known, known[..., :1]], dim=-1)
     return torch.where(mask, torch.stack(terms, dim=-1), 0).sum((1, 2)), mask.sum((1, 2))
+
+
+def total_loss(sums: Tensor, counts: Tensor, weights: Tensor) -> Tensor:
+    """Each model's loss.
+
+    Flux enters as half the log of its deviance, which is a likelihood with the dispersion fitted. So it stays
+    in charge as its error falls, and the same weights suit noisy measurements and exact simulations.
+    """
+    flux, others = (sums / counts.clamp(min=1)).tensor_split([1], dim=1)
+    return (torch.cat([0.5 * (flux + 1e-4).log(), others], dim=1) * weights).sum(1)

@@ -121,8 +121,8 @@ class Scaler(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean) * self.gain
 
-    def fit(self, model: int, sample: np.ndarray) -> None:
-        values = torch.from_numpy(sample).double()
+    def fit(self, model: int, sample: Tensor) -> None:
+        values = sample.double()
         mean = values.nanmean(0)
         spread = (values - mean).square().nanmean(0).sqrt()
         self.mean[model] = mean.nan_to_num()
@@ -138,7 +138,7 @@ class FluxNetwork(nn.Module):
         self.shape, self.models = shape, models
         context = 2 * shape.statics + EMBEDDING + 1
         self.input_scaler = Scaler(models, shape.inputs)
-        self.static_scaler = Scaler(models, shape.statics)
+        self.static_scaler = Scaler(models, 2 * shape.statics)
         self.label_scaler = Scaler(models, len(HEADS))
         # One entry more than there are sites: the last, which -1 points at, is the unknown site's.
         self.register_buffer("trained_sites", torch.zeros(models, shape.sites + 1))
@@ -176,12 +176,11 @@ class FluxNetwork(nn.Module):
         return outputs, State(torch.stack(hidden, dim=1), torch.stack(cells, dim=1), past.detach())
 
     def _context(self, statics: Tensor, site: Tensor) -> Tensor:
-        scaled = self.static_scaler(statics[:, None])
-        missing = scaled.isnan() & (self.static_scaler.gain > 0)
+        scaled = self.static_scaler(with_missing_flags(statics)[:, None])
         rows = site.remainder(self.shape.sites + 1)
         trained = self.trained_sites.gather(1, rows)[..., None]
         embedding = self.embedding.gather(1, rows[..., None].expand(-1, -1, EMBEDDING)) * trained
-        return torch.cat([scaled.nan_to_num().clamp(-4, 4), missing, embedding[:, None], trained[:, None]], -1)
+        return torch.cat([scaled.nan_to_num().clamp(-4, 4), embedding[:, None], trained[:, None]], -1)
 
     @property
     def typical_flux(self) -> Tensor:
@@ -216,6 +215,11 @@ class FluxNetwork(nn.Module):
         network = cls(shape, len(weights["embedding"]))
         network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
         return network
+
+
+def with_missing_flags(statics: Tensor) -> Tensor:
+    """A missing property counts as the training mean, and its flag tells the network so."""
+    return torch.cat([statics, statics.isnan()], dim=-1)
 
 
 def stack_weights(members: Sequence[Weights]) -> Weights:

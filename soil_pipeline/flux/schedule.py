@@ -15,8 +15,8 @@ from soil_pipeline.flux.features import Examples
 
 WARM_UP_STEPS = 192
 LONGEST_PIECE = 2688
+CREWS = 8  # Sets of lanes that take turns, so that neighbouring steps learn from different traces.
 ANONYMOUS_SHARE = 0.5  # Pieces shown without their site, which trains the path for unknown sites.
-HIDDEN_STATIC_SHARE = 0.03
 
 
 class Column(IntEnum):
@@ -28,7 +28,6 @@ class Column(IntEnum):
     CONTINUES = 3  # 0 where the lane's state is reset.
     TRACE = 4
     EMBEDDED = 5
-    HIDDEN_STATICS = 6  # One bit for each static input.
 
 
 class Pieces(NamedTuple):
@@ -68,22 +67,21 @@ def training_plan(
 ) -> np.ndarray:
     """A shuffled plan of `shape` (steps, lanes, chunk) in which each site gets equal time."""
     steps, lanes, chunk = shape
-    chunks = _chunk_counts(pieces, chunk)
+    turns, chunks = -(-steps // CREWS), _chunk_counts(pieces, chunk)
     sites = examples.site[examples.trace_of(pieces.start)]
     share = 1 / np.bincount(sites, weights=chunks)[sites]
     repeats = share * chunks.sum() / (share * chunks).sum()
     order, planned = [], 0
-    while planned < steps * lanes:
+    while planned < turns * CREWS * lanes:
         epoch = np.repeat(np.arange(len(chunks)), (repeats + rng.random(len(chunks))).astype(int))
         order.append(rng.permutation(epoch))
         planned += chunks[epoch].sum()
     drawn = np.concatenate(order)
     rows, piece = _chunks(examples, pieces.take(drawn), chunk)
     rows[(rng.random(len(drawn)) < ANONYMOUS_SHARE)[piece], Column.EMBEDDED] = -1
-    hidden = rng.random((len(drawn), examples.statics.shape[1])) < HIDDEN_STATIC_SHARE
-    rows[:, Column.HIDDEN_STATICS] = (hidden @ (1 << np.arange(hidden.shape[1])))[piece]
-    # Shuffling whole epochs and then dealing them lane by lane leaves the lanes at different ages.
-    return rows[: steps * lanes].reshape(lanes, steps, -1).transpose(1, 0, 2)
+    # Dealing the chunks lane by lane starts the lanes at different ages.
+    dealt = rows[: turns * CREWS * lanes].reshape(CREWS, lanes, turns, -1)
+    return dealt.transpose(2, 0, 1, 3).reshape(turns * CREWS, lanes, -1)[:steps]
 
 
 def reading_plan(examples: Examples, pieces: Pieces, lanes: int, chunk: int) -> np.ndarray:

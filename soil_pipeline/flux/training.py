@@ -11,11 +11,11 @@ from torch import Tensor
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.flux.features import Examples
 from soil_pipeline.flux.feed import Feed
-from soil_pipeline.flux.loss import loss_terms, term_weights
-from soil_pipeline.flux.network import FluxNetwork, Shape, Weights, stack_weights
+from soil_pipeline.flux.loss import loss_terms, term_weights, total_loss
+from soil_pipeline.flux.network import FluxNetwork, Shape, Weights, stack_weights, with_missing_flags
 from soil_pipeline.flux.optimizer import Optimizer, one_cycle
 from soil_pipeline.flux.replay import Replayed, tensor_cores
-from soil_pipeline.flux.schedule import Column, Pieces, pieces_of, reading_plan, stack_plans, training_plan
+from soil_pipeline.flux.schedule import CREWS, Column, Pieces, pieces_of, reading_plan, stack_plans, training_plan
 
 LANES = 16
 CHUNK = 64
@@ -125,11 +125,11 @@ def _first_weights(examples: Examples, rows: np.ndarray, pieces: Pieces, shape: 
     network.randomize(0, seed)
     sample = examples.rows[np.random.default_rng(seed).choice(rows, SCALER_SAMPLE)]
     traces = np.unique(examples.trace_of(pieces.start))
-    inputs, labels = np.split(sample, [shape.inputs], axis=1)
+    inputs, labels = torch.from_numpy(sample).tensor_split([shape.inputs], dim=1)
     network.input_scaler.fit(0, inputs)
     network.label_scaler.fit(0, labels)
-    network.static_scaler.fit(0, examples.statics[traces])
-    network.trained_heads[0] = torch.from_numpy(~np.isnan(labels).all(axis=0))
+    network.static_scaler.fit(0, with_missing_flags(torch.from_numpy(examples.statics[traces])))
+    network.trained_heads[0] = ~labels.isnan().all(dim=0)
     network.trained_sites[0, examples.embedded[traces]] = 1
     network.trained_sites[0, -1] = 0
     return network.weights(0)
@@ -159,7 +159,7 @@ class _Learner:
         self.optimizer = Optimizer(network)
         self.levels = torch.from_numpy(np.stack([course.levels for course in courses])).to(feed.device)
         self.term_weights = torch.tensor(term_weights(settings), device=feed.device)
-        self.train_state, self.validation_state = network.zero_state(LANES), network.zero_state(LANES)
+        self.train_state, self.validation_state = network.zero_state(CREWS * LANES), network.zero_state(LANES)
         self.train_tally, self.validation_tally = torch.zeros(2, 2, len(courses), device=feed.device)
         self.learn_step, self.validation_step = Replayed(self._learn_step), Replayed(self._validation_step)
         self.best = self.optimizer.flat.clone()
@@ -186,7 +186,7 @@ class _Learner:
     def _learn_step(self, entry: Tensor, rows: Tensor, rate: Tensor) -> None:
         outputs, labels = self.feed.run(self.network, entry, rows, self.train_state)
         sums, counts = loss_terms(self.network, outputs, labels, self.levels.gather(1, entry[..., Column.TRACE]))
-        self.optimizer.step((sums / counts.clamp(min=1) * self.term_weights).sum(1), rate)
+        self.optimizer.step(total_loss(sums, counts, self.term_weights), rate)
         self.train_tally += torch.stack([sums.detach()[:, 0], counts[:, 0]])
 
     @torch.no_grad()
