@@ -8,7 +8,7 @@ from soil_pipeline.channels import CHANNELS, PROPERTIES
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.flux.model import FluxModel
-from soil_pipeline.flux.prediction import prediction_table
+from soil_pipeline.flux.prediction import prediction_table, require_drivers
 from soil_pipeline.sites import DEPLOYMENT_COLUMNS, check_sites
 from soil_pipeline.storage import verify
 from soil_pipeline.traces.align import assemble, on_step
@@ -38,7 +38,9 @@ class ServedModel:
         settings = DataSettings(step_minutes=self.model.step_minutes)
         records = {site: on_step(mask_impossible(rows), settings.step_minutes) for site, rows in table.groupby("site")}
         deployments = sites.dropna(subset="deployed_at")[list(DEPLOYMENT_COLUMNS)]
-        return prediction_table(self.model, assemble(records, sites, deployments, settings))
+        traces = assemble(records, sites, deployments, settings)
+        require_drivers(self.model, traces)
+        return prediction_table(self.model, self.model.estimate(traces))
 
 
 def _load_pyfunc(path: str) -> ServedModel:

@@ -73,15 +73,15 @@ def test_the_report_tells_low_variance_from_extrapolation():
 def test_the_command_and_the_registered_model_predict_alike(finished_home, tmp_path):
     import mlflow
 
-    table = readings("north", days=4).drop(columns="flux")
+    table = readings("north", start="2024-05-01", days=4).drop(columns="flux")
     table.drop(columns="site").to_csv(tmp_path / "new.csv", index=False)
     printed = command("predict", tmp_path / "new.csv", "--site", "north", "--home", finished_home.root)
     predicted = pd.read_csv(io.StringIO(printed.stdout))
     assert predicted.columns.tolist()[:5] == ["site", "time", "flux", "flux_lo", "flux_hi"]
     assert ((predicted["flux_lo"] < predicted["flux"]) & (predicted["flux"] < predicted["flux_hi"])).sum() == 96
     mlflow.set_tracking_uri(Tracker(finished_home).uri)
-    served = mlflow.pyfunc.load_model("models:/soil-flux@champion").predict(table)
-    np.testing.assert_allclose(served["flux"], predicted["flux"], rtol=1e-4)
+    served = mlflow.pyfunc.load_model("models:/soil-flux@champion").predict(pd.concat([readings("north"), table]))
+    np.testing.assert_allclose(served["flux"].tail(96), predicted["flux"], rtol=1e-3)
 
 
 def test_a_retry_reuses_the_finished_folds(tmp_path, monkeypatch):

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.flux.baseline import curve_baseline
+from soil_pipeline.flux.baseline import curve_baseline, rescaled
 from soil_pipeline.flux.features import soil_state
 from soil_pipeline.flux.metrics import Score, site_scores
 from soil_pipeline.flux.model import FluxModel
 from soil_pipeline.flux.splits import Split
+from soil_pipeline.flux.tasks import hidden_readings
 from soil_pipeline.traces.store import as_table
 from soil_pipeline.traces.traceset import TraceSet
 
@@ -20,16 +21,28 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
+    """`lstm` is the model, `network` its network alone and `curve` the baseline. None reads any test flux.
+
+    A site that was left out is also scored in each task, such as `lstm_spot`, on the readings that it hides.
+    """
     chosen = traces.traces_with(split.test)
     subset, steps = traces.select(chosen), traces.per_step(chosen)
     test = split.test[steps]
     curve = curve_baseline(traces, split.train, model.settings.input_mode)[steps]
-    outputs = model.predict(subset)
+    estimate = model.estimate(subset, only=None if test.all() else test)
+    outputs = dict(estimate.hiding(np.ones_like(test)).outputs)
+    del outputs["measured"]
+    contenders = {"lstm": (outputs["flux"], test), "curve": (curve, test), "network": (outputs.pop("network"), test)}
+    if split.scheme == "loso":
+        readings = np.isfinite(subset.channel("flux") + outputs["flux"])
+        for task, hidden in hidden_readings(subset, readings).items():
+            contenders[f"lstm_{task}"] = estimate.hiding(hidden).outputs["flux"], hidden
+            contenders[f"curve_{task}"] = rescaled(curve, subset, readings & ~hidden), hidden
     outside = model.outside_training(subset)
     rows = [
         (site, name, *score, ", ".join(outside[site]))
-        for name, predicted in (("lstm", outputs["flux"]), ("curve", curve))
-        for site, score in site_scores(subset, predicted, test).items()
+        for name, (predicted, scored) in contenders.items()
+        for site, score in site_scores(subset, predicted, scored).items()
     ]
     scores = pd.DataFrame(rows, columns=["site", "model", *Score._fields, "outside"])
     t_soil, theta_soil = soil_state(subset, model.settings.input_mode)

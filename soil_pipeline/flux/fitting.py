@@ -2,19 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from soil_pipeline.channels import PROPERTIES, drivers_of
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.errors import SoilError
+from soil_pipeline.flux.conditions import conditions_of
 from soil_pipeline.flux.features import Examples, make_examples, require_channels
-from soil_pipeline.flux.model import Z_90, FluxModel
-from soil_pipeline.flux.network import Shape, stack_weights
+from soil_pipeline.flux.inference import infer
+from soil_pipeline.flux.model import FluxModel
+from soil_pipeline.flux.network import FluxNetwork, Shape, stack_weights
+from soil_pipeline.flux.prior import fit_prior, response_terms
 from soil_pipeline.flux.splits import Split
 from soil_pipeline.flux.training import Task, Trained
 from soil_pipeline.traces.traceset import TraceSet
+
+MOST_VALIDATION_READINGS = 50_000
 
 # Trains the tasks somewhere, and yields each one's position and result as it finishes.
 Trainer = Callable[[Examples, Sequence[Task], Shape, ModelSettings], Iterator[tuple[int, Trained]]]
@@ -34,6 +38,7 @@ def fit_models(
         for split in splits
         for member in range(settings.members)
     ]
+    terms = np.concatenate([response_terms(trace) for trace in conditions_of(traces, settings.input_mode)])
     finished: dict[int, dict[int, Trained]] = defaultdict(dict)
     for position, trained in trainer(examples, tasks, shape, settings):
         number, member = divmod(position, settings.members)
@@ -42,8 +47,11 @@ def fit_models(
         finished[number][member] = trained
         if len(finished[number]) == settings.members:
             members = [result for _, result in sorted(finished.pop(number).items())]
+            weights = stack_weights([result.weights for result in members])
+            held = _validation_sample(examples, split)
+            network = infer(FluxNetwork.of(shape, weights), examples, held)["flux"] if held.any() else np.empty(0)
             model = FluxModel(
-                weights=stack_weights([result.weights for result in members]),
+                weights=weights,
                 shape=shape,
                 settings=settings,
                 sites=sites,
@@ -51,8 +59,16 @@ def fit_models(
                 step_minutes=traces.step_minutes,
                 ranges=_ranges(traces, split.train & examples.driven, settings),
                 curves=[[list(check) for check in result.curve] for result in members],
+                prior=fit_prior(traces, terms, split.train, held, network),
             )
-            yield split, _with_fitted_interval(model, traces, split.validation)
+            yield split, model
+
+
+def _validation_sample(examples: Examples, split: Split) -> np.ndarray:
+    """The validation readings; where there are very many, those of every few stretches."""
+    held = split.validation & np.isfinite(examples.labels[:, 0])
+    every = -(-held.sum() // MOST_VALIDATION_READINGS)
+    return held & (np.cumsum(held) // 1000 % every == 0) if every > 1 else held
 
 
 def _refuse_divergence(trained: Trained, split: Split, settings: ModelSettings) -> None:
@@ -75,14 +91,3 @@ def _ranges(traces: TraceSet, steps: np.ndarray, settings: ModelSettings) -> dic
             name: np.nanquantile(values, [0, 1]) for name, values in properties.items() if np.isfinite(values).any()
         }
     return {name: limits.tolist() for name, limits in ranges.items()}
-
-
-def _with_fitted_interval(model: FluxModel, traces: TraceSet, validation: np.ndarray) -> FluxModel:
-    """Widens or narrows the interval until it covers 90% of the validation readings."""
-    validation = validation & np.isfinite(traces.channel("flux"))
-    if not validation.any():
-        return model
-    outputs = model.outputs(traces, only=validation)
-    ratio = (traces.channel("flux").clip(min=0) + model.offset) / (outputs["flux"] + model.offset)
-    errors = np.abs(np.log(ratio) / outputs["sigma"])[validation]
-    return replace(model, interval_scale=float(np.nanquantile(errors, 0.9) / Z_90))

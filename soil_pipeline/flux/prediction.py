@@ -1,25 +1,40 @@
 """Predictions as the table that users get."""
 
+import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import DRIVER_SETS
 from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.flux.colonization import colonization_dates, colonized_probability
+from soil_pipeline.flux.estimate import Estimate
 from soil_pipeline.flux.features import has_drivers
 from soil_pipeline.flux.model import FluxModel
 from soil_pipeline.traces.store import as_table
 from soil_pipeline.traces.traceset import TraceSet
 
 
-def prediction_table(model: FluxModel, traces: TraceSet) -> pd.DataFrame:
-    """`site, time, flux, flux_lo, flux_hi`, any other outputs and `origin`, for each step with drivers."""
+def require_drivers(model: FluxModel, traces: TraceSet) -> None:
     mode = model.settings.input_mode
-    driven = has_drivers(traces, mode)
-    if not driven.any():
+    if not has_drivers(traces, mode).any():
         needed = " or ".join(listed(names) for names in DRIVER_SETS[mode])
         raise SoilError(
             f"The model's input mode, '{mode}', needs {needed} at the same step, and site "
             f"{listed(dict.fromkeys(traces.about['site']))} has no such step. Add those channels."
         )
-    outputs = {name: values for name, values in model.predict(traces).items() if name != "attention"}
-    table = as_table(traces, outputs)[driven].reset_index(drop=True)
-    return table.assign(site=table["site"].astype("str"), origin=model.origin)
+
+
+def prediction_table(model: FluxModel, estimate: Estimate, wanted: np.ndarray | None = None) -> pd.DataFrame:
+    """One row for each (`wanted`) step with drivers, in the columns that docs/predictions.md describes."""
+    traces, outputs = estimate.target.traces, estimate.outputs
+    columns = {
+        name: outputs[name] for name in ("flux", "flux_lo", "flux_hi", "measured", "mbc", "soc") if name in outputs
+    }
+    if "colonization" in outputs:
+        columns["colonized"] = colonized_probability(traces, outputs)
+        columns["colonized_at"] = pd.DatetimeIndex(traces.per_step(colonization_dates(traces, outputs)), tz="UTC")
+    rows = np.isfinite(outputs["flux"]) if wanted is None else np.isfinite(outputs["flux"]) & wanted
+    table = as_table(traces, columns)[rows].reset_index(drop=True)
+    outside = {site: ", ".join(names) for site, names in model.outside_training(traces).items()}
+    return table.assign(
+        site=table["site"].astype("str"), outside=table["site"].map(outside).astype("str"), origin=model.origin
+    )

@@ -16,7 +16,7 @@ from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.flux.metrics import Score, mean_score
 from soil_pipeline.flux.splits import Split
 from soil_pipeline.home import Home
-from soil_pipeline.storage import fingerprint, sealed, verify
+from soil_pipeline.storage import fingerprint, keep_if_whole, sealed, verify
 from soil_pipeline.tracking import Run
 from soil_pipeline.workflow.hardware import trainer_for
 from soil_pipeline.workflow.trace_store import StoredTraces
@@ -44,7 +44,7 @@ class Result:
 
     @property
     def exists(self) -> bool:
-        return self.folder.exists()
+        return keep_if_whole(self.folder)
 
     @cached_property
     def model(self) -> "FluxModel":
@@ -62,6 +62,7 @@ class Result:
         return {str(name): mean_score([Score(*row) for row in table.itertuples(index=False)]) for name, table in rows}
 
     def predictions(self) -> pd.DataFrame:
+        verify(self.folder)
         return pd.read_parquet(self.folder / "predictions.parquet")
 
     def as_run(self, name: str, stored: StoredTraces, parent: str | None = None) -> Run:
