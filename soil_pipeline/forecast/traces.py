@@ -1,0 +1,80 @@
+"""A forecast as traces that the flux network can read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from soil_pipeline.channels import DRIVER_SETS, InputMode
+from soil_pipeline.forecast.downscaling import Downscaled, downscale_forecast
+from soil_pipeline.forecast.history import ERA5, PROBES, History
+from soil_pipeline.forecast.past import HOUR, SOIL
+from soil_pipeline.traces.traceset import TraceSet
+
+LABELS = ("flux", "mbc", "soc")
+_TEXTS = ("trace", "site", "group", "derived")
+_TIMES = ("start", "deployed_at", "colonized_at", "forecast_start")
+
+
+def forecast_traces(forecast: xr.Dataset, history: History, archive: Sequence[xr.Dataset], mode: InputMode) -> TraceSet:
+    """A trace for each site, start and member, cut where a biosensor is deployed, with the mode's drivers.
+
+    Each also has its `forecast_start`, its `member`, and the channels that were `derived`.
+    """
+    rows: list[dict[str, Any]] = []
+    series = []
+    for case, channels in _cases(forecast, history, archive, mode):
+        first, stepped = _on_step(case.past.start, channels, history.step)
+        members, steps = stepped["t_air"].shape
+        pieces = history.pieces(case.site, first, steps)
+        shared = {"forecast_start": case.past.start, "derived": " ".join(case.derived)}
+        rows += [
+            piece | shared | {"member": member, "trace": f"{case.site}@{case.past.start}/{member}/{number}"}
+            for member in range(members)
+            for number, piece in enumerate(pieces)
+        ]
+        series.append(stepped)
+    table = pd.DataFrame(rows)
+    types = dict.fromkeys(_TEXTS, object) | dict.fromkeys(_TIMES, "datetime64[s]") | {"length": int, "member": int}
+    return TraceSet(
+        {name: column.to_numpy(types.get(name, float)) for name, column in table.items()},
+        {name: np.concatenate([case[name].ravel() for case in series]) for name in series[0]},
+        np.zeros(table["length"].sum(), bool),
+        history.settings.step_minutes,
+        history.origin,
+    )
+
+
+def with_labels(traces: TraceSet, history: History) -> TraceSet:
+    """Adds what was then measured, where a forecast's hours have passed."""
+    labels = history.at_steps(traces, LABELS)
+    return replace(traces, channels=traces.channels | {n: v for n, v in labels.items() if np.isfinite(v).any()})
+
+
+def _cases(
+    forecast: xr.Dataset, history: History, archive: Sequence[xr.Dataset], mode: InputMode
+) -> Iterator[tuple[Downscaled, dict[str, np.ndarray]]]:
+    """Probes and reanalysis see different soil, so each that the mode reads is continued by its own fit."""
+    soils = [names[:2] for names in DRIVER_SETS[mode]]
+    for cases in zip(*(downscale_forecast(forecast, history, archive, soil) for soil in soils), strict=True):
+        channels = {name: values for name, values in cases[0].channels.items() if name not in SOIL}
+        for soil, case in zip(soils, cases, strict=True):
+            unprobed = soil == PROBES and ERA5 in soils and not history.has(case.site, PROBES)
+            for name, own in zip(soil, SOIL, strict=True):
+                channels[name] = np.full_like(case.channels[own], np.nan) if unprobed else case.channels[own]
+        yield cases[0], channels
+
+
+def _on_step(
+    start: np.datetime64, hourly: dict[str, np.ndarray], step: np.timedelta64
+) -> tuple[np.datetime64, dict[str, np.ndarray]]:
+    """The first whole step, and [member, step] means over each step; for rain, sums."""
+    first, hours = start + (np.datetime64(0, "s") - start) % step, len(hourly["t_air"])
+    parts = int(np.ceil(step / HOUR))
+    middles = (np.arange((start + hours * HOUR - first) // step * parts) + 0.5) * (step / HOUR) / parts
+    rows = ((first - start) / HOUR + middles).astype(int).reshape(-1, parts)
+    stepped = {name: values[rows].mean(axis=1).T for name, values in hourly.items()}
+    return first, stepped | {"precip": stepped["precip"] * np.float32(step / HOUR)}
