@@ -1,0 +1,178 @@
+"""The transfer test and the outlook, through Dagster and MLflow."""
+
+import shutil
+from dataclasses import replace
+
+import dagster as dg
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import soil_pipeline
+from soil_pipeline.definitions import build_definitions
+from soil_pipeline.defs.forecast import new_forecasts
+from soil_pipeline.defs.instance import open_instance
+from soil_pipeline.errors import SoilError
+from soil_pipeline.flux.estimate import CARBON_PER_MINUTE
+from soil_pipeline.flux.workers import train_all
+from soil_pipeline.forecast.reading import read_forecast
+from soil_pipeline.forecast.transfer import fine_tune, scorable
+from soil_pipeline.traces.store import read_traces, schema_faults
+from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.downscaling import forecast_store
+from soil_pipeline.workflow.history import site_history
+from soil_pipeline.workflow.outlook import needed_folders
+from soil_pipeline.workflow.sections.forecast import sections
+from soil_pipeline.workflow.site_table import load_sites
+from soil_pipeline.workflow.transfer import stored_transfer
+from soil_pipeline.workflow.validation import stored_folds
+from soil_pipeline_tests.forecast.files import forecast, saved
+from soil_pipeline_tests.homes import QUICK, SITES, configure, readings
+
+START = pd.Timestamp("2023-01-20")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    root = soil_pipeline.init(tmp_path_factory.mktemp("demo"), "demo").root
+    pd.read_csv(root / "sites.csv")[:2].to_csv(root / "sites.csv", index=False)
+    home = configure(
+        root,
+        data={"weather": "generated"},
+        model=QUICK | {"input_mode": "era5-extended"},
+        simulation={"years": 1, "deployments_per_year": 5},
+        forecast={"stand_in": True, "fine_tune_epochs": 2},
+    )
+    soil_pipeline.run(home, ["dlesym_transfer", "outlook"])
+    return home
+
+
+@pytest.fixture
+def measured(finished_home, tmp_path):
+    shutil.copytree(finished_home.root, tmp_path / "home")
+    return configure(tmp_path / "home", model=QUICK, inbox={"settle_seconds": 0}, automation={"quiet_seconds": 0})
+
+
+def warm_and_cold(path, spread=5.0, **options):
+    soil = 285 + spread * np.array([-1, 0, 1])[:, None, None]
+    return saved(forecast(starts=[START], days=7, members=3, nside=2, stl1=soil, swvl1=0.25, **options), path)
+
+
+def test_the_stand_ins_error_grows_with_lead_time(demo):
+    sites, history = load_sites(demo), site_history(demo)
+    t_air = read_forecast(demo.forecasts / "stand-in.zarr", sites)["t_air"].isel(site=0, lead=slice(-1))
+    valid = (t_air["start"] + t_air["lead"] * np.timedelta64(1, "h")).values
+    errors = t_air.values - history.record(sites["site"][0])["t_air"][valid.ravel()].to_numpy().reshape(3, 1, -1)
+    assert errors[..., :4].std() < 0.6 * errors[..., -60:].std()
+
+
+def test_the_forecasts_store_has_the_schema_of_any_other(demo):
+    path = forecast_store(demo)
+    assert (path.name, schema_faults(path)) == ("training_data_dlesym.zarr", [])
+    attributes = xr.open_zarr(path, consolidated=False).attrs
+    assert (attributes["source"], attributes["derived"]) == ("stand-in", "ssrd t_soil theta_soil")
+    assert all(np.isfinite(values).all() for values in read_traces(path).channels.values())
+
+
+def test_every_arm_is_scored_on_the_same_hours_and_logged(demo):
+    transfer, tracker = stored_transfer(demo), Tracker(demo)
+    assert transfer.scores["n"].tolist() == [3 * 42 * 24] * 2 * 2 * 3
+    assert transfer.scores["r2"].nunique() == len(transfer.scores)
+    (run,) = tracker.client.search_runs([tracker.experiment_id], "run_name = 'transfer test (stand-in)'")
+    assert run.data.metrics["fine_tuned_forecast_r2"] == pytest.approx(transfer.verdicts[1].forecast_r2)
+    logged = tracker.client.get_metric_history(run.info.run_id, "flux_crps_by_week")
+    assert [point.value for point in logged] == pytest.approx(
+        transfer.weeks.query("variable == 'flux'")["crps"].tolist()
+    )
+
+
+def test_the_checks_report_the_verdicts(demo):
+    with open_instance(demo) as instance:
+        for verdict in stored_transfer(demo).verdicts:
+            key = dg.AssetCheckKey(dg.AssetKey("dlesym_transfer"), verdict.stage)
+            check = instance.get_latest_asset_check_evaluation_record(key).evaluation
+            assert check.passed == (verdict.result == "passed")
+            assert "under the stand-in" in check.description
+
+
+def test_fine_tuning_never_sees_the_held_out_site(demo):
+    history, fold = site_history(demo), stored_folds(demo)[0]
+    traces = scorable(read_traces(forecast_store(demo)), history, "era5-extended")
+
+    def tuned(tripled):
+        flux = traces.channel("flux") * traces.per_step(np.where(tripled, 3, 1)).astype("float32")
+        changed = replace(traces, channels=traces.channels | {"flux": flux})
+        weights = fine_tune({fold.fold: fold.model}, changed, history, demo.settings.forecast, train_all)
+        return weights[fold.fold, "forecast"]
+
+    held_out = traces.about["group"] == fold.fold
+    plain, own, others = (tuned(tripled) for tripled in (held_out & False, held_out, ~held_out))
+    assert all(np.array_equal(plain[name], own[name]) for name in plain)
+    assert not all(np.array_equal(plain[name], others[name]) for name in plain)
+    assert all(np.array_equal(plain[name], fold.model.weights[name]) for name in plain if "scaler" in name)
+
+
+def test_every_output_calls_the_stand_in_one(demo):
+    table = pd.read_parquet(demo.reports / "outlook.parquet")
+    assert set(table["source"]) == set(pd.read_csv(demo.reports / "outlook_summary.csv")["source"]) == {"stand-in"}
+    assert table.groupby("site")["colonized"].is_monotonic_increasing.all()
+    shown = sections(demo, Tracker(demo))
+    assert [section.title for section in shown] == ["Outlook", "Forecast transfer"]
+    assert all("is a stand-in" in section.blocks[0] for section in shown)
+
+
+def test_a_second_run_makes_nothing_anew(demo):
+    folders = needed_folders(demo, Tracker(demo))
+    made = {folder: folder.stat().st_mtime_ns for folder in folders}
+    soil_pipeline.run(demo, ["dlesym_transfer", "outlook"])
+    assert len(made) == 4
+    assert {folder: folder.stat().st_mtime_ns for folder in needed_folders(demo, Tracker(demo))} == made
+
+
+def test_the_outlook_widens_with_the_ensemble_and_adds_up(measured, tmp_path):
+    wide = soil_pipeline.outlook(warm_and_cold(tmp_path / "a.zarr"), measured, chart=tmp_path / "fan.png")
+    narrow = soil_pipeline.outlook(warm_and_cold(tmp_path / "b.nc", 0.0, grid="latlon"), measured)
+    assert list(wide)[:6] == ["site", "start", "time", "flux", "flux_lo", "flux_hi"]
+    assert len(wide) == len(SITES) * 7 * 24
+    for name in ("flux", "carbon"):
+        assert wide[name].between(wide[f"{name}_lo"], wide[f"{name}_hi"]).all()
+        assert (wide[f"{name}_hi"] - wide[f"{name}_lo"]).mean() > 1.5 * (
+            narrow[f"{name}_hi"] - narrow[f"{name}_lo"]
+        ).mean()
+    by_site = wide.groupby("site")
+    assert np.allclose(by_site["carbon"].last(), by_site["flux"].sum() * 60 * CARBON_PER_MINUTE)
+    assert (tmp_path / "fan.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(SoilError, match=r"must end in \.png"):
+        soil_pipeline.outlook(tmp_path / "b.nc", measured, chart=tmp_path / "fan.pdf")
+
+
+def test_the_outlook_is_calibrated_on_earlier_readings_alone(measured, tmp_path):
+    path, table = warm_and_cold(tmp_path / "f.nc"), pd.concat(map(readings, SITES))
+
+    def flux(tripled):
+        table.assign(flux=table["flux"] * np.where(tripled, 3, 1)).to_csv(measured.inbox / "readings.csv", index=False)
+        return soil_pipeline.outlook(path, measured)["flux"]
+
+    plain, later, earlier = map(flux, (False, table["time"] >= START, table["time"] < START))
+    assert plain.equals(later)
+    assert (earlier / plain).mean() == pytest.approx(3, rel=0.1)
+
+
+def test_a_new_file_renews_the_outlook(measured):
+    definitions = build_definitions(measured)
+    with open_instance(measured) as instance:
+        context = dg.build_sensor_context(instance, definitions=definitions, resources={"home": measured})
+        assert isinstance(new_forecasts(context), dg.SkipReason)
+        warm_and_cold(measured.forecasts / "2023-01-20.zarr")
+        assert isinstance(new_forecasts(context), dg.RunRequest)
+        assert isinstance(new_forecasts(context), dg.SkipReason)
+        assert definitions.resolve_job_def("renew_outlook").execute_in_process(instance=instance).success
+    assert set(pd.read_csv(measured.reports / "outlook_summary.csv")["site"]) == set(SITES)
+    assert "Outlook" in (measured.reports / "report.html").read_text()
+
+
+def test_a_forecast_of_the_future_is_not_scored(measured):
+    saved(forecast(starts=["2024-05-01"], nside=2), measured.forecasts / "f.nc")
+    soil_pipeline.run(measured, "dlesym_transfer")
+    assert "no forecast covers a flux reading" in stored_transfer(measured).skipped
