@@ -100,6 +100,13 @@ def test_corrections_take_effect(home):
     assert not list(home.state("readings").glob("*/"))
 
 
+def test_a_station_outranks_era5_and_era5_fills_in(home):
+    hours = "".join(f"2024-07-01 0{hour}:00,293.15,40,-90\n" for hour in range(3))
+    drop(home, "era5.csv", f"valid_time,t2m,latitude,longitude\n{hours}")
+    drop(home, "north/station.csv", every("h", 2, t_air=10))
+    assert records(home)["north"]["t_air"].tolist() == pytest.approx([10, 10, 20])
+
+
 def test_a_damaged_cache_is_made_again(home):
     drop(home, "north/a.csv", every("h", 2, flux=1))
     records(home)

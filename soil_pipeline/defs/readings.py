@@ -18,7 +18,7 @@ def field_readings(context: dg.AssetExecutionContext, home: dg.ResourceParam[Hom
     for site in selected:
         if own := [file for file in files if site in file.rows_of]:
             steps = records[site].count().to_dict() if site in records else {}
-            counts = {"rows read": sum(file.rows_of[site][1] for file in own), "files": metadata.table(file_table(own))}
+            counts = {"rows": sum(file.rows_of[site][1] for file in own), "files": metadata.table(file_table(own))}
             context.add_asset_metadata(counts | steps, partition_key=as_key(site))
 
 

@@ -16,7 +16,7 @@ from soil_pipeline.config.inbox import MAX_FILE_MB
 from soil_pipeline.errors import SoilError
 from soil_pipeline.tables.text import TOP_ROWS, Kinds, TextFile, frame, tidy
 
-_BYTES_PER_PACKED_CELL = 8
+_BYTES_PER_PACKED_CELL, _BYTES_PER_TEXT_CELL = 8, 64
 # ElementTree's ParseError is a SyntaxError, and a zip that is no workbook raises KeyError.
 _UNREADABLE = (OSError, ValueError, KeyError, SyntaxError, BadZipFile, csv.Error, pa.ArrowException)
 
@@ -84,14 +84,18 @@ def _workbook(path: Path, max_mb: float) -> list[Sheet]:
 
     with ZipFile(path) as archive:
         refuse_large(path, sum(member.file_size for member in archive.infolist()), max_mb)
-    sheets = []
+    sheets, cells = [], 0
     with (
         warnings.catch_warnings(action="ignore", category=UserWarning),  # About styles, which we do not read.
         closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
     ):
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # Some programs state them wrongly.
-            rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
+            rows = []
+            for row in sheet.values:  # Openpyxl fills the gap up to a far cell, so a small file can hold many.
+                cells += len(row) + 1
+                refuse_large(path, cells * _BYTES_PER_TEXT_CELL, max_mb)
+                rows.append(["" if cell is None else str(cell) for cell in row])
             sheets.append(sheet_of(rows, sheet.title))
     return sheets
 

@@ -71,7 +71,10 @@ def test_packed_files_are_measured_unpacked(tmp_path):
     with zipfile.ZipFile(tmp_path / "book.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", "0" * 2_000_000)
     pd.DataFrame({"a": [0] * 200_000}).to_parquet(tmp_path / "rows.parquet")
-    for name in ("book.xlsx", "rows.parquet"):
+    sparse = openpyxl.Workbook()
+    sparse.active["XFD1"] = sparse.active["XFD2"] = 0
+    sparse.save(tmp_path / "sparse.xlsx")
+    for name in ("book.xlsx", "rows.parquet", "sparse.xlsx"):
         with pytest.raises(SoilError, match="the limit is 1 MB"):
             open_sheets(tmp_path / name, max_mb=1)
 
