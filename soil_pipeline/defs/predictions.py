@@ -4,15 +4,24 @@ from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.prediction import write_predictions
+from soil_pipeline.workflow.series import write_series
 
 
 @dg.asset(group_name="results", deps=["champion", "traces"], kinds={"parquet"})
-def predictions(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
-    """The champion's flux, with a 90% interval, at every step that has drivers."""
-    table = write_predictions(home, Tracker(home, context.run.run_id))
-    means = table.groupby("site", as_index=False)[["flux", "flux_lo", "flux_hi"]].mean()
-    context.add_asset_metadata({"dagster/row_count": len(table), "means": metadata.table(means)})
+def predictions(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
+    """The champion's gap-filled flux with a 90% interval, calibrated on each site's readings, and its totals."""
+    series = write_series(home, Tracker(home, context.run.run_id))
+    sites, totals = series.table("sites"), series.table("totals")
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(series.folder.name),
+        metadata={
+            "path": dg.MetadataValue.path(home.reports / "predictions.parquet"),
+            "dagster/row_count": int(sites["steps"].sum()),
+            "model version": series.version.number,
+            "sites": metadata.table(sites.drop(columns="packaged")),
+            "yearly totals, g C/m²": metadata.table(totals[totals["by"] == "year"].drop(columns="by")),
+        },
+    )
 
 
 def build(settings: Settings) -> dg.Definitions:

@@ -44,12 +44,19 @@ class Estimate:
     known: Expected | None
     mode: InputMode
     spread: Callable[[str], Spread]
+    only: np.ndarray | None = None  # Saves time, where just these steps are wanted.
 
-    def hiding(self, steps: np.ndarray) -> "Estimate":
+    def hiding(self, steps: np.ndarray, only: np.ndarray | None = None) -> "Estimate":
         """The estimate that the target's own readings give without those at `steps`."""
         traces = self.target.traces
         channels = traces.channels | {"flux": np.where(steps, np.float32("nan"), traces.channel("flux"))}
-        return replace(self, target=Expected(replace(traces, channels=channels), self.target.outputs), known=None)
+        target = Expected(replace(traces, channels=channels), self.target.outputs)
+        return replace(self, target=target, known=None, only=only)
+
+    @cached_property
+    def _wanted(self) -> np.ndarray:
+        possible = np.isfinite(self.target.outputs["flux"])
+        return possible if self.only is None else possible & self.only
 
     @cached_property
     def outputs(self) -> dict[str, np.ndarray]:
@@ -63,7 +70,7 @@ class Estimate:
         for site in self._sites():
             for number, regressors in enumerate(site.targets):
                 span, offset = regressors.trace.span, OFFSET * site.typical
-                mean, variance = _departure(site.posterior, regressors, np.isfinite(expected[span]))
+                mean, variance = _departure(site.posterior, regressors, self._wanted[span])
                 noise = np.float32(site.posterior.site_noise)
                 if self.known is None:
                     residual = site.posterior.evidence[number].departure - mean
@@ -102,6 +109,8 @@ class Estimate:
         readings, expected = source.traces.channel("flux").clip(min=0), source.outputs["flux"]
         while targets:
             name, traces = targets.popitem()
+            if not any(self._wanted[trace.span].any() for trace in traces):
+                continue
             known = knowns.pop(name, []) if self.known else traces
             climate = Climate.of(known or traces)
             regressors = [Regressors(trace, climate) for trace in known]

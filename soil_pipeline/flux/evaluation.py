@@ -14,9 +14,11 @@ from soil_pipeline.flux.tasks import hidden_readings
 from soil_pipeline.traces.store import as_table
 from soil_pipeline.traces.traceset import TraceSet
 
+SCORE_COLUMNS = ["site", "model", *Score._fields, "outside"]
+
 
 class Evaluation(NamedTuple):
-    scores: pd.DataFrame  # site, model, n, r2, rmse, outside
+    scores: pd.DataFrame
     predictions: pd.DataFrame  # site, time, trace, observed, curve, t_soil, theta_soil, and the model's outputs
 
 
@@ -44,7 +46,7 @@ def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
         for name, (predicted, scored) in contenders.items()
         for site, score in site_scores(subset, predicted, scored).items()
     ]
-    scores = pd.DataFrame(rows, columns=["site", "model", *Score._fields, "outside"])
+    scores = pd.DataFrame(rows, columns=SCORE_COLUMNS)
     t_soil, theta_soil = soil_state(subset, model.settings.input_mode)
     trace = pd.Categorical.from_codes(subset.per_step(np.arange(len(subset))), subset.about["trace"])
     columns = {

@@ -8,6 +8,7 @@ import numpy as np
 from soil_pipeline.channels import DRIVER_SETS, PROPERTIES, InputMode, drivers_of
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.simulation.soil import TYPICAL, Soil
 from soil_pipeline.traces.traceset import TraceSet
 
 HEADS = ("flux", "colonization", "mbc", "soc")
@@ -104,11 +105,14 @@ def _complete(traces: TraceSet, names: tuple[str, ...]) -> np.ndarray:
 
 
 def _inputs(traces: TraceSet, settings: ModelSettings) -> Iterator[np.ndarray]:
+    soil = Soil(**{name: traces.about[name] + (0 if settings.static_inputs else np.nan) for name in TYPICAL})
     for names in DRIVER_SETS[settings.input_mode]:
         complete = _complete(traces, names)
         yield complete
         drivers = [np.where(complete, traces.channel(name), np.nan) for name in names]
         yield from drivers
+        for capacity in (soil.porosity, soil.field_capacity):  # Unknown, and so masked, without the soil's properties.
+            yield drivers[1] / traces.per_step(capacity)
         for values in drivers[:2]:
             for hours in MEMORY_HOURS:
                 yield values - trailing_mean(values, traces.bounds, traces.steps_in(hours))

@@ -77,7 +77,7 @@ class Splitter:
             test = self.traces.per_step(self.traces.about["group"] == fold)
         if (count := int((test & self.readings).sum())) < MIN_TEST_READINGS:
             raise TooLittleData(f"it has {count} flux readings with drivers to test on, and needs {MIN_TEST_READINGS}")
-        return self._around(scheme, fold, test)
+        return self.around(scheme, fold, test)
 
     def why_no_fold(self, scheme: Scheme) -> str:
         """For a scheme that gave no result."""
@@ -90,9 +90,10 @@ class Splitter:
 
     def final(self) -> Split:
         """The split of a model that is to be registered."""
-        return self._around("final", "all", kept_out(self.traces.time))
+        return self.around("final", "all", kept_out(self.traces.time))
 
-    def _around(self, scheme: str, fold: str, test: np.ndarray) -> Split:
+    def around(self, scheme: str, fold: str, test: np.ndarray) -> Split:
+        """Divides what is not `test` between training and validation."""
         validation = self._draw(~test, salt=0)
         train = ~test & ~validation
         if (count := int((train & self.readings).sum())) < MIN_TRAINING_READINGS:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import Origin
+from soil_pipeline.flux.tasks import TASKS
 from soil_pipeline.reports.drawing import FLUX_UNIT, Picture
 from soil_pipeline.reports.page import Section
 from soil_pipeline.reports.skill_figures import (
@@ -29,14 +30,18 @@ def validation_sections(
 ) -> list[Section]:
     ours = site_scores[site_scores["model"] == "lstm"]
     introduction = (
-        f"R² and RMSE ({FLUX_UNIT}) are computed for each site and averaged within a fold. 'lstm' is the network. "
-        "'curve' is the baseline: a regression on soil temperature, moisture and their squares."
+        f"R² and RMSE ({FLUX_UNIT}) are computed for each site and averaged within a fold. 'lstm' is the model before "
+        "it has read any of the test flux, and 'network' its network alone. 'curve' is the baseline: a regression on "
+        "soil temperature, moisture and their squares."
     )
+    in_task = summary["model"].str.endswith(tuple(f"_{task}" for task in TASKS))
     folds = [fold_bars(metrics[metrics["scheme"] == scheme], origin) for scheme in predictions if scheme != "random"]
     sections = [
-        Section("Skill", [introduction, summary, predicted_against_observed(predictions, origin)]),
-        Section("Folds", [*folds, metrics]),
+        Section("Skill", [introduction, summary[~in_task], predicted_against_observed(predictions, origin)]),
+        Section("Folds", [*folds, metrics[metrics["model"].isin(["lstm", "curve"])]]),
     ]
+    if in_task.any():
+        sections.insert(1, _calibrated(summary[in_task].drop(columns="scheme")))
     if "loso" in predictions:
         sections.append(_unseen_sites(ours[ours["scheme"] == "loso"], origin))
     examples = [
@@ -61,6 +66,15 @@ def diagnose(scores: pd.DataFrame) -> np.ndarray:
         "extrapolation": scores["outside"] != "",
     }
     return np.select(list(reasons.values()), list(reasons), "unexplained")
+
+
+def _calibrated(summary: pd.DataFrame) -> Section:
+    explanation = (
+        "The sites that were left out, once the calibration sees some of their flux, scored on the rest. In 'spot' "
+        "it sees twelve daytime visits, in 'gap' all but one fortnight in five, and in 'tail' the first three "
+        "quarters. The curve is scaled to the mean of the same readings."
+    )
+    return Section("What readings buy", [explanation, summary])
 
 
 def _unseen_sites(scores: pd.DataFrame, origin: Origin) -> Section:

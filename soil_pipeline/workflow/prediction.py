@@ -118,13 +118,3 @@ def _contradicts(given: Records, history: Records, drivers: list[str]) -> bool:
         if (change > 0.02 * measured.abs().mean()).any():
             return True
     return False
-
-
-def write_predictions(home: Home, tracker: Tracker) -> pd.DataFrame:
-    from soil_pipeline.flux.prediction import prediction_table
-    from soil_pipeline.workflow.trace_store import present_traces
-
-    model = load_version(home, tracker, champion_version(home, tracker))
-    table = prediction_table(model, model.estimate(present_traces(home).traces))
-    write_table(table, home.reports / "predictions.parquet")
-    return table

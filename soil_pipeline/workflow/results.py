@@ -22,10 +22,12 @@ from soil_pipeline.workflow.hardware import trainer_for
 from soil_pipeline.workflow.trace_store import StoredTraces
 
 if TYPE_CHECKING:
+    from soil_pipeline.flux.evaluation import Evaluation
     from soil_pipeline.flux.model import FluxModel
 
 
 SCORES_FILE = "scores.parquet"
+_SITE_COLUMNS = ["site", "lat", "lon", *PROPERTIES]
 
 
 @dataclass(frozen=True)
@@ -107,13 +109,22 @@ def train_results(
 
     for split, model in fit_models(stored.traces, splits, settings, trainer_for(home)):
         result = Result.of(home, stored, split.scheme, split.fold, settings)
-        evaluation = evaluate(model, stored.traces, split)
-        with sealed(result.folder) as draft:
-            replace(model, data_fingerprint=stored.fingerprint).save(draft)
-            evaluation.scores.to_parquet(draft / SCORES_FILE)
-            evaluation.predictions.to_parquet(draft / "predictions.parquet")
-            site_columns = ["site", "lat", "lon", *PROPERTIES]
-            pd.DataFrame(stored.traces.about)[site_columns].groupby("site", as_index=False).last().to_parquet(
-                draft / "sites.parquet"
-            )
+        sites = pd.DataFrame(stored.traces.about)[_SITE_COLUMNS].groupby("site", as_index=False).last()
+        store_result(
+            result, replace(model, data_fingerprint=stored.fingerprint), evaluate(model, stored.traces, split), sites
+        )
         yield result
+
+
+def store_result(
+    result: Result, model: "FluxModel", evaluation: "Evaluation | None" = None, sites: pd.DataFrame | None = None
+) -> None:
+    """A model that was not trained in this home has no evaluation, and knows none of its sites."""
+    from soil_pipeline.flux.evaluation import SCORE_COLUMNS
+
+    scores, predictions = evaluation or (pd.DataFrame(columns=SCORE_COLUMNS), pd.DataFrame())
+    with sealed(result.folder) as draft:
+        model.save(draft)
+        scores.to_parquet(draft / SCORES_FILE)
+        predictions.to_parquet(draft / "predictions.parquet")
+        (pd.DataFrame(columns=_SITE_COLUMNS) if sites is None else sites).to_parquet(draft / "sites.parquet")
