@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import dagster as dg
@@ -15,7 +16,7 @@ import soil_pipeline
 from soil_pipeline import SoilError
 from soil_pipeline.definitions import build_definitions
 from soil_pipeline.defs.instance import open_instance
-from soil_pipeline.defs.runs import is_busy
+from soil_pipeline.defs.runs import is_busy, wait_for_pool
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.expected_folds import expected_folds
@@ -187,16 +188,21 @@ def test_materialize_all_is_completed_with_the_folds_that_it_did_not_know(daemon
     assert not daemon.sense("late_partitions")
 
 
-def test_a_live_run_holds_new_files_back_and_a_killed_one_does_not(daemon):
+def test_a_live_run_holds_other_work_back_and_a_killed_one_does_not(daemon):
     line = [sys.executable, "-m", "soil_pipeline", "train", "--home", daemon.home.root]
+    waiting = threading.Thread(target=wait_for_pool, args=(daemon.instance, daemon.home))
     with daemon.home.lock("mlflow"), subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as training:
         try:
             next(note for note in training.stderr if "(mlflow)" in note)
             drop(daemon.home, "south")
             daemon.sense("killed_runs")
             assert not daemon.sense()
+            waiting.start()
+            waiting.join(0.3)
+            assert waiting.is_alive()
         finally:
             training.kill()
+    waiting.join()
     assert is_busy(daemon.instance)
     daemon.sense("killed_runs")
     assert daemon.instance.get_runs(limit=1)[0].status == dg.DagsterRunStatus.FAILURE

@@ -42,11 +42,11 @@ retrain = dg.define_asset_job(
 def new_files(context: dg.SensorEvaluationContext, home: dg.ResourceParam[Home]) -> dg.RunRequest | dg.SkipReason:
     """Launches one run for the sites whose files or rows of sites.csv are new, changed or gone."""
     context.instance.add_dynamic_partitions(str(SITES.name), list(_site_rows(home)))
-    if not _has_data(home):
-        return _NO_DATA
     stamps = _input_stamps(home)
     if isinstance(changed := settled_changes(context, home, stamps), dg.SkipReason):
         return changed
+    if not _has_data(home):
+        return _NO_DATA
     if home.settings.automation.retrain_on_arrival:
         return _request(context, home, retrain.name, _RETRAINING, changed, stamps)
     has_champion = context.instance.get_latest_materialization_event(dg.AssetKey("champion"))
@@ -109,7 +109,7 @@ def _request(
     with suppress(SoilError):
         register_sites(context.instance, home)
     keys = SITES.get_partition_keys(dynamic_partitions_store=context.instance)
-    if _EVERY_SITE not in changed:
+    if has_traces(home) and _EVERY_SITE not in changed:
         keys = [key for key in keys if key in changed]
     assert context.repository_def
     graph = context.repository_def.asset_graph

@@ -16,7 +16,7 @@ import psutil
 from soil_pipeline.errors import SoilError
 
 HOST = "127.0.0.1"
-STOP_SECONDS = 8
+STOP_SECONDS = 5
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
