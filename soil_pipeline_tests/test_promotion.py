@@ -12,11 +12,11 @@ from soil_pipeline import SoilError
 from soil_pipeline.flux.splits import kept_out
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.champion import choose_champion, load_version
+from soil_pipeline.workflow.champion import choose_champion
 from soil_pipeline.workflow.decisions import history
 from soil_pipeline.workflow.sections.promotion import sections
 from soil_pipeline.workflow.trace_store import build_traces, present_traces
-from soil_pipeline.workflow.training import train_and_register
+from soil_pipeline.workflow.training import final_result, train_and_register
 from soil_pipeline_tests.homes import command, configure, measured_home, readings
 
 SITES = ("north", "south")
@@ -58,11 +58,9 @@ def test_a_better_model_becomes_the_champion(two_versions):
 
 
 def test_the_score_is_the_mean_of_the_sites_rmse_in_the_kept_out_weeks(two_versions):
-    tracker, traces = Tracker(two_versions), present_traces(two_versions).traces
-    weeks = kept_out(traces.time)
-    predicted = load_version(two_versions, tracker, tracker.champion("soil-flux")).outputs(traces, only=weeks)["flux"]
-    errors = pd.Series((predicted - traces.channel("flux")) ** 2)[weeks]
-    expected = np.sqrt(errors.groupby(traces.per_step(traces.about["site"])[weeks]).mean()).mean()
+    tracker, tested = Tracker(two_versions), final_result(two_versions).predictions()
+    weeks = kept_out(present_traces(two_versions).traces.time)
+    expected = np.sqrt(((tested["flux"] - tested["observed"]) ** 2).groupby(tested["site"]).mean()).mean()
     compared = soil_pipeline.compare("v1", "champion", two_versions).set_index("version")
     assert compared.loc[2, "rmse"] == pytest.approx(expected, rel=1e-4)
     assert compared.loc[2, "rmse"] == pytest.approx(history(tracker)[-1].metrics["challenger_rmse"])

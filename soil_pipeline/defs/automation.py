@@ -15,7 +15,7 @@ from soil_pipeline.errors import SoilError
 from soil_pipeline.home import SETTINGS_FILE, Home
 from soil_pipeline.storage import fingerprint
 from soil_pipeline.workflow.cosore import present_cosore
-from soil_pipeline.workflow.readings import inbox_files
+from soil_pipeline.workflow.inbox import inbox_files
 from soil_pipeline.workflow.site_table import load_sites, site_files
 from soil_pipeline.workflow.trace_store import has_traces
 

@@ -81,6 +81,8 @@ def _judge(traces: TraceSet, challenger: "FluxModel", champion: "FluxModel") -> 
         return True, f"the old champion can no longer run, since {obstacle}", scores
     new, old = over_sites(scores["challenger"]), over_sites(scores["champion"])
     if new.n < MIN_TEST_READINGS:
+        if champion.packaged:
+            return True, "the old champion is the base model, and too few readings speak for it", scores
         too_few = f"a comparison needs {MIN_TEST_READINGS} flux readings in the weeks kept out of training"
         return False, f"{too_few}, and there are {new.n} that both can predict", scores
     evidence = f"on {new.n:,} {traces.origin} readings that neither trained on"

@@ -36,9 +36,11 @@ def kept_out_scores(traces: TraceSet, models: Mapping[str, "FluxModel"]) -> dict
     modes = [model.settings.input_mode for model in able.values()]
     readings = np.all([np.isfinite(traces.channel("flux")), *(has_drivers(traces, mode) for mode in modes)], axis=0)
     scored = readings & kept_out(traces.time)
-    predicted = {}
+    predicted, every = {}, np.ones_like(scored)
     if able and scored.any():
-        predicted = {name: model.outputs(traces, only=scored)["flux"] for name, model in able.items()}
+        predicted = {
+            name: model.estimate(traces, only=scored).hiding(every).outputs["flux"] for name, model in able.items()
+        }
         if (others := readings & ~scored).any():
             predicted[BASELINE] = curve_baseline(traces, others, modes[0])
     return {

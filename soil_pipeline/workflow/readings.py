@@ -12,7 +12,6 @@ from soil_pipeline.traces.intake import ERA5, reasons, take_in
 from soil_pipeline.traces.merging import Part, merged
 from soil_pipeline.tracking import Source
 from soil_pipeline.workflow.inbox import InboxFile, read_inbox, request_for
-from soil_pipeline.workflow.inbox import inbox_files as inbox_files
 from soil_pipeline.workflow.site_table import load_sites
 
 log = logging.getLogger(__name__)
