@@ -136,6 +136,8 @@ def sealed(folder: Path) -> Iterator[Path]:
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         digests = {path.relative_to(draft).as_posix(): file_digest(path) for path in files}
         (draft / MANIFEST).write_text(json.dumps({"format": FORMAT_VERSION, "files": digests}, indent=1))
+        for path in files:
+            shutil.copymode(draft / MANIFEST, path)  # safetensors keeps its files from the owner's team.
 
 
 def verify(folder: Path) -> None:

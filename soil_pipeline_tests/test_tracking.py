@@ -72,6 +72,15 @@ def test_a_moved_home_keeps_its_models(tmp_path, name):
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
+def test_a_copy_mends_its_own_registry(tmp_path):
+    version = crown(tracker_in(tmp_path / "original"), "a")
+    copy = Tracker(Home.open(shutil.copytree(tmp_path / "original", tmp_path / "copy")))
+    (registered,) = copy.home.state("mlflow").rglob("weights")
+    registered.write_text("")
+    assert crown(copy, "a") == version
+    assert registered.read_text() == "a"
+
+
 def test_a_damaged_database_is_named(tmp_path):
     tracker = tracker_in(tmp_path)
     (tracker.home.state("mlflow") / "mlflow.db").write_text("not a database" * 100)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
-from soil_pipeline.storage import Damaged, keep_if_whole, published, verify, writing_to
+from soil_pipeline.storage import Damaged, keep_if_whole, published, writing_to
 from soil_pipeline.tracking.connection import connect, explained, without_credentials
 from soil_pipeline.tracking.database import Database
-from soil_pipeline.tracking.provenance import code_version, environment_files
+from soil_pipeline.tracking.model_files import ModelFiles
+from soil_pipeline.tracking.provenance import code_version
 from soil_pipeline.tracking.records import CHAMPION, Logged, Run, Version
 
 if TYPE_CHECKING:
@@ -108,12 +108,9 @@ class Tracker:
                 _create_once(client.create_registered_model, name, {"home": self._home_id})
             for version in self.versions(name):
                 if version.fingerprint == folder.name:
-                    self._mend(version, folder)
+                    ModelFiles(client, version.run_id, folder.name).mend(folder)
                     return version
-            client.log_artifacts(run_id, str(folder), _data_path(folder.name))
-            for file, text in _pyfunc_files(loader, folder.name).items():
-                client.log_text(run_id, text, f"model/{file}")
-            source = f"{client.get_run(run_id).info.artifact_uri}/model"
+            source = ModelFiles(client, run_id, folder.name).upload(folder, loader)
             return _as_version(client.create_model_version(name, source, run_id, {"fingerprint": folder.name}))
 
     def versions(self, name: str) -> list[Version]:
@@ -146,30 +143,17 @@ class Tracker:
 
     def fetch(self, version: Version, folder: Path) -> None:
         """Copies a version's files from the registry to `folder`, unless they are there and whole."""
-        if not keep_if_whole(folder):
-            with published(folder) as draft:
-                self._download(version, draft.parent).rename(draft)
-
-    def _download(self, version: Version, scratch: Path) -> Path:
-        with self._session() as client:
-            try:
-                if client.list_artifacts(version.run_id, _data_path(version.fingerprint)):
-                    client.download_artifacts(version.run_id, _data_path(version.fingerprint), str(scratch))
-                verify(scratch / _data_path(version.fingerprint))
-            except Damaged as error:
-                raise Damaged(
-                    f"The files of model version {version.number} are missing or damaged in MLflow, in run "
-                    f"{version.run_id}. Restore them from a backup. Or use `soil-pipeline train`, which mends the "
-                    "version of the present data and settings, and `soil-pipeline promote` that one."
-                ) from error
-        return scratch / _data_path(version.fingerprint)
-
-    def _mend(self, version: Version, folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            try:
-                self._download(version, Path(scratch))
-            except Damaged:
-                self.client.log_artifacts(version.run_id, str(folder), _data_path(folder.name))
+        if keep_if_whole(folder):
+            return
+        try:
+            with self._session() as client, published(folder) as draft:
+                ModelFiles(client, version.run_id, version.fingerprint).download(draft.parent).rename(draft)
+        except Damaged as error:
+            raise Damaged(
+                f"The files of model version {version.number} are missing or damaged in MLflow, in run "
+                f"{version.run_id}. Restore them from a backup. Or use `soil-pipeline train`, which mends the "
+                "version of the present data and settings, and `soil-pipeline promote` that one."
+            ) from error
 
     def _registered(self, name: str) -> "RegisteredModel | None":
         """Refuses another home's model on a server, whose champion would predict for this one."""
@@ -209,20 +193,6 @@ def _create_once(create: Callable[..., object], *arguments: Any) -> None:
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-
-
-def _data_path(fingerprint: str) -> str:
-    return f"model/data/{fingerprint}"
-
-
-def _pyfunc_files(loader: str, fingerprint: str) -> dict[str, str]:
-    """What `pyfunc.save_model` writes beside the data, without its scan of every installed package."""
-    from mlflow.models import Model
-    from mlflow.pyfunc import add_to_model
-
-    model = Model()
-    add_to_model(model, loader, f"data/{fingerprint}", conda_env="conda.yaml", python_env="python_env.yaml")
-    return {"MLmodel": model.to_yaml(), **environment_files()}
 
 
 def _points(curves: Mapping[str, Sequence[tuple[int, float]]]) -> list[Any]:
