@@ -10,12 +10,19 @@ from filelock import FileLock
 from soil_pipeline.home import Home, HomeLike
 from soil_pipeline.storage import Damaged, remove_abandoned_drafts, verify
 from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow import outlook, soil_estimates
 from soil_pipeline.workflow.ablations import ablation_results
+from soil_pipeline.workflow.cosore import present_cosore
 from soil_pipeline.workflow.trace_store import has_traces, present_traces
 from soil_pipeline.workflow.training import final_result
 from soil_pipeline.workflow.validation import stored_folds
 
-_KINDS = ("traces", "models", "folds")
+# The folders under .soil/ whose entries can be made again without a download.
+_KINDS = (
+    *("traces", "models", "folds", "cosore"),
+    *("forecasts", "forecast_traces", "transfers", "outlooks"),
+    *("soil_tables", "soilformers"),
+)
 
 
 def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
@@ -41,15 +48,16 @@ def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
 
 
 def _needed(home: Home) -> set[str]:
-    needed = Tracker(home).registered_fingerprints()
+    tracker = Tracker(home)
+    folders = {present_cosore(home), *outlook.needed_folders(home, tracker), *soil_estimates.needed_folders(home)}
     if has_traces(home):
         results = [final_result(home), *stored_folds(home), *ablation_results(home)]
-        needed |= {present_traces(home).fingerprint, *(result.folder.name for result in results)}
-    return needed
+        folders |= {present_traces(home).path.parent, *(result.folder for result in results)}
+    return tracker.registered_fingerprints() | {folder.name for folder in folders if folder}
 
 
 def _stored(home: Home, kind: str) -> list[Path]:
-    return sorted(home.state(kind).glob("[0-9a-f]" * 16))
+    return sorted(filter(Path.is_dir, home.state(kind).glob("[0-9a-f]" * 16)))
 
 
 def _wait_for_runs(home: Home) -> None:
