@@ -1,5 +1,7 @@
 """Fits a SoilFormer to a soil table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -17,10 +19,11 @@ from soil_pipeline.soilformer.network import Shape
 from soil_pipeline.soilformer.samples import PLACE_LIKE, Samples
 from soil_pipeline.soilformer.training import Member, Recipe, train
 
-SIZES = {
-    "small": (Shape(width=48, layers=2, heads=3, key_heads=3, head_size=16), 6e-3),
-    "published": (Shape(width=768, layers=4, heads=8, key_heads=2, head_size=128, pair_width=256), 5e-4),
+RECIPES = {
+    "small": Recipe(Shape(width=48, layers=2, heads=3, key_heads=3, head_size=16), 2e-2, steps=2000),
+    "published": Recipe(Shape(width=768, layers=4, heads=8, key_heads=2, head_size=128), 1e-3, steps=40_000),
 }
+FULL_TABLE = 125_000  # Known values. A smaller table gets fewer steps, by the cube root of its size.
 FEWEST_ROWS = 20
 MOST_SLOTS = 4096
 KEPT_CELLS = 5000
@@ -38,8 +41,9 @@ def fit(table: SoilTable, settings: SoilFormerSettings, data_fingerprint: str = 
     samples = Samples(values, site_codes(table.cells, table.group), photos.project(embeddings, projection))
     samples = samples[np.isfinite(values).any(axis=1)]
 
-    steps = settings.steps or int(np.clip(3 * np.sqrt(np.isfinite(values).sum()), 200, 20_000))
-    members = train(samples, encoding.slots, Recipe(*SIZES[settings.size], steps, settings.members, settings.seed))
+    recipe = RECIPES[settings.size]
+    steps = settings.steps or int(recipe.steps * np.cbrt(min(np.isfinite(values).sum() / FULL_TABLE, 1)))
+    members = train(samples, encoding.slots, replace(recipe, steps=steps, members=settings.members, seed=settings.seed))
     scales, cells = _calibrate(members, encoding, samples)
     model = SoilFormer(
         [member.network for member in members],

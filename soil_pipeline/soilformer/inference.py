@@ -41,12 +41,10 @@ def estimate(
     networks: Sequence[Network], pool: Pool, rows: Tensor, visible: Tensor, asked: Tensor, alone: bool = False
 ) -> Iterator[Estimates]:
     """The networks' mean answer, batch by batch, for ascending `rows` of the pool."""
-    count = networks[0].shape.neighbours
-    found = rows.new_full((len(rows), 1), -1) if alone else pool.nearest(rows, visible, count)
+    found = pool.nearest(rows, visible, 0 if alone else networks[0].shape.neighbours)
     wanting = asked.any(dim=1).nonzero()[:, 0]
     for batch in wanting.split(max(CELLS_AT_ONCE // asked.shape[1], 16)) if len(wanting) else ():
-        neighbours = found[batch][:, : 1 if (found[batch] < 0).all() else count]
-        question = Question(visible[batch], asked[batch], pool.gather(neighbours), pool.photos[rows[batch]])
+        question = Question(visible[batch], asked[batch], pool.gather(found[batch]), pool.photos[rows[batch]])
         answers = [network(question) for network in networks]
         cell_rows, slots = question.asked.nonzero().T
         low, value, high = torch.stack([answer.quantiles for answer in answers]).mean(dim=0).T

@@ -11,17 +11,17 @@ from soil_pipeline.soilformer.network import Question
 from soil_pipeline.soilformer.samples import Slots
 
 # Shares of the exercises.
-COPIED = 0.15  # The row takes on the gaps of another.
+COPIED = 0.15  # The row also takes on the gaps of another.
 SPARSE = 0.1  # Nearly everything may be hidden.
-WHOLE_SITE = 0.15  # What is hidden was measured nowhere at the site.
-ALONE = 0.1  # The row has no neighbour.
 WHOLE_FAMILY = 0.7  # Values that follow from one another are hidden together.
+WHOLE_SITE = 0.15  # What is hidden was measured nowhere at the site.
+ALONE = 0.25  # The row has no neighbour.
+NO_PHOTO = 0.15
 
-HIDDEN = (0.1, 0.4)  # The range of a row's share of hidden cells.
+FEWEST_HIDDEN, MOST_HIDDEN = 0.1, 0.4  # Shares of a row's cells.
 NEIGHBOUR_GAPS = 0.1
-SITE_SHIFT = 0.15
-PLACE_SHIFT = 0.5
 SITE_BALANCE = 0.5  # A site is drawn in proportion to its rows to this power.
+BATCHES_AT_ONCE = 32  # Neighbours are cheaper to find for many rows together.
 
 
 class Exercise(NamedTuple):
@@ -29,48 +29,39 @@ class Exercise(NamedTuple):
     truth: Tensor  # [row, slot]
 
 
-def exercises(
-    pool: Pool, slots: Slots, within: Tensor, rows: int, neighbours: int, rng: torch.Generator
-) -> Iterator[Exercise]:
+def exercises(pool: Pool, slots: Slots, rows: int, neighbours: int, rng: torch.Generator) -> Iterator[Exercise]:
     """Batches of `rows` rows, without end."""
-    device = pool.values.device
-
-    def chance(*shape: int) -> Tensor:
-        return torch.rand(shape, generator=rng, device=device)
-
-    features, families = (torch.as_tensor(codes, device=device) for codes in (slots.feature, slots.family))
-    is_number, width = torch.as_tensor(slots.classes == 0, device=device), len(features)
-    shift_sizes = is_number * (SITE_SHIFT + PLACE_SHIFT * (1 - within / 0.3).clamp(min=0))
-    count = 32 * rows  # Neighbours are cheaper to find for many batches at once.
+    count = BATCHES_AT_ONCE * rows
     while True:
         drawn = draw_rows(pool, count, rng)
-        values, kind = pool.values[drawn], chance(count, 1)
-        rate = torch.where(
-            kind < SPARSE, chance(count, 1).sqrt(), HIDDEN[0] + (HIDDEN[1] - HIDDEN[0]) * chance(count, 1)
-        )
-        lots = chance(count, width)
-        hidden = torch.where(chance(count, 1) < WHOLE_FAMILY, lots[:, families], lots[:, features]) < rate
-        copied = kind > 1 - COPIED
-        hidden |= copied & values[torch.randperm(count, generator=rng, device=device)].isnan()
-        visible = values.masked_fill(hidden, torch.nan)
-        found = pool.nearest(drawn, visible, neighbours).masked_fill(chance(count, 1) < ALONE, -1)
-        everywhere = hidden & (chance(count, 1) < WHOLE_SITE)
-        for batch in torch.randperm(count, generator=rng, device=device).split(rows):
-            gaps = everywhere[batch, None] | (chance(rows, neighbours, width) < NEIGHBOUR_GAPS)
-            # Moving a row and its neighbours together keeps the network from learning the sites by heart.
-            shift = shift_sizes * torch.randn((rows, width), generator=rng, device=device)
-            shift = shift * ~hidden[batch]
-            question = Question(
-                visible[batch] + shift,
-                hidden[batch] & values[batch].isfinite(),
-                pool.gather(found[batch]).masked_fill_(gaps, torch.nan) + shift[:, None],
-                pool.photos[drawn[batch]] * (chance(rows, 1) > ALONE),
-            )
-            if question.asked.any():
-                yield Exercise(question, values[batch] + shift)
+        values = pool.values[drawn]
+        hidden = _hide(values, slots, rng)
+        visible, asked = values.masked_fill(hidden, torch.nan), hidden & values.isfinite()
+        found = pool.nearest(drawn, visible, neighbours).masked_fill(lots(rng, count, 1) < ALONE, -1)
+        everywhere = hidden & (lots(rng, count, 1) < WHOLE_SITE)
+        for batch in torch.randperm(count, generator=rng, device=rng.device).split(rows):
+            gaps = everywhere[batch, None] | (lots(rng, rows, neighbours, values.shape[1]) < NEIGHBOUR_GAPS)
+            others = pool.gather(found[batch]).masked_fill_(gaps, torch.nan)
+            photos = pool.photos[drawn[batch]] * (lots(rng, rows, 1) > NO_PHOTO)
+            if asked[batch].any():
+                yield Exercise(Question(visible[batch], asked[batch], others, photos), values[batch])
 
 
 def draw_rows(pool: Pool, count: int, rng: torch.Generator) -> Tensor:
     """Ascending positions in the pool, drawn so that a few large sites do not drown the others."""
     odds = pool.site_sizes.float() ** (SITE_BALANCE - 1)
     return torch.multinomial(odds, count, replacement=True, generator=rng).sort().values
+
+
+def lots(rng: torch.Generator, *shape: int) -> Tensor:
+    """Random numbers from 0 to 1."""
+    return torch.rand(shape, generator=rng, device=rng.device)
+
+
+def _hide(values: Tensor, slots: Slots, rng: torch.Generator) -> Tensor:
+    kind, severity, together = lots(rng, 3, len(values), 1)
+    share = torch.where(kind < SPARSE, severity.sqrt(), FEWEST_HIDDEN + (MOST_HIDDEN - FEWEST_HIDDEN) * severity)
+    drawn = lots(rng, *values.shape)
+    hidden = torch.where(together < WHOLE_FAMILY, drawn[:, slots.family], drawn[:, slots.feature]) < share
+    others_gaps = values[torch.randperm(len(values), generator=rng, device=rng.device)].isnan()
+    return hidden | (others_gaps & (kind > 1 - COPIED))

@@ -41,7 +41,7 @@ class Pool:
         found = rows.new_full((len(rows), count), -1)
         cuts = np.searchsorted(rows.cpu().numpy(), self.edges)
         for start, end, first, last in zip(self.edges, self.edges[1:], cuts, cuts[1:], strict=False):
-            if first == last or self.site_sizes[start:end].max() == 1:
+            if not count or first == last or self.site_sizes[start:end].max() == 1:
                 continue
             origin = self.values[start:end].nanmean(dim=0).nan_to_num()
             has, others = self._scaled(self.values[start:end], origin)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 from typing import NamedTuple
 
@@ -14,19 +14,20 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from soil_pipeline.soilformer.inference import Estimates, best_device, estimate
-from soil_pipeline.soilformer.masking import Exercise, draw_rows, exercises
+from soil_pipeline.soilformer.masking import Exercise, draw_rows, exercises, lots
 from soil_pipeline.soilformer.neighbours import Pool
 from soil_pipeline.soilformer.network import Network, Shape
-from soil_pipeline.soilformer.samples import Samples, Slots, spread_within_sites
+from soil_pipeline.soilformer.optimizer import Optimizer
+from soil_pipeline.soilformer.samples import PLACE_LIKE, Samples, Slots, spread_within_sites
 
 HELD_OUT_SHARE = 0.125
 FEWEST_SITES = 4  # With fewer, rows are held out in place of sites.
 CHECK_ROWS = 4000
 CHECK_HIDDEN = 0.15
 TOKENS_PER_STEP = 2000
-WEIGHT_DECAY = 0.05
-SLOPE_POWER = 0.5
-MUON = 1.0
+ROWS_PER_STEP = (16, 256)
+FEWEST_STEPS_PER_PASS = 12  # Keeps a small table from being learned by heart.
+WARM_UP_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ class Recipe:
     shape: Shape
     learning_rate: float
     steps: int
-    members: int
-    seed: int
+    members: int = 1
+    seed: int = 0
 
 
 class Member(NamedTuple):
@@ -49,10 +50,11 @@ class Member(NamedTuple):
 def train(samples: Samples, slots: Slots, recipe: Recipe) -> list[Member]:
     """The members, trained side by side on one core each, or on the GPU."""
     device, within = best_device(), spread_within_sites(samples)
+    shape = replace(recipe.shape, neighbours=min(recipe.shape.neighbours, _neighbours_at_hand(samples.sites)))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         networks = [
-            Network(recipe.shape, torch.tensor(slots.classes), torch.tensor(within), samples.photos.shape[1]).to(device)
+            Network(shape, torch.tensor(slots.classes), torch.tensor(within), samples.photos.shape[1]).to(device)
             for _ in range(recipe.members)
         ]
     threads, stop = torch.get_num_threads(), Event()
@@ -89,30 +91,21 @@ def held_out_rows(sites: np.ndarray, recipe: Recipe) -> list[np.ndarray]:
     return [np.isin(units, np.roll(shuffled, -member * each)[:each]) for member in range(recipe.members)]
 
 
+def _neighbours_at_hand(sites: np.ndarray) -> int:
+    """How many neighbours a tenth of the rows have. A network must not be shown more than it could practise on."""
+    return int(np.quantile(np.bincount(sites)[sites], 0.9)) - 1
+
+
 def _descend(network: Network, pool: Pool, slots: Slots, recipe: Recipe, rng: torch.Generator) -> Iterator[float]:
     """Takes the recipe's steps, and yields the loss of each."""
-    known = pool.values.isfinite()
-    rows = int((TOKENS_PER_STEP * len(pool) / known.sum().clamp(min=1)).clamp(16, 256))
-    batches = exercises(pool, slots, network.within, rows, recipe.shape.neighbours, rng)
+    tokens_per_row = float(pool.values.isfinite().sum()) / len(pool)
+    rows = int(np.clip(min(TOKENS_PER_STEP / tokens_per_row, len(pool) / FEWEST_STEPS_PER_PASS), *ROWS_PER_STEP))
+    batches = exercises(pool, slots, rows, network.shape.neighbours, rng)
     loss_of = Loss(slots, pool.values, network.within)
-    matrices = [
-        p
-        for n, p in network.named_parameters()
-        if MUON and p.ndim == 2 and n.startswith(("layers", "summary", "reader"))
-    ]
-    others = [p for p in network.parameters() if not any(p is m for m in matrices)]
-    optimizers = [torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)]
-    if MUON:
-        optimizers.append(torch.optim.Muon(matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"))
+    optimizer = Optimizer(network)
     for step, exercise in zip(range(recipe.steps), batches, strict=False):
-        done = (step + 0.5) / recipe.steps
-        loss = loss_of(network, exercise)
-        network.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = recipe.learning_rate * min(done / 0.05, (1 - done) / 0.95)
-            optimizer.step()
+        done, loss = (step + 0.5) / recipe.steps, loss_of(network, exercise)
+        optimizer.step(loss, recipe.learning_rate * min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE)))
         yield loss.item()
 
 
@@ -124,7 +117,7 @@ class Loss:
         self.levels, self.level_weights = values.new_tensor([0.05, 0.5, 0.95]), values.new_tensor([0.7, 2, 0.7])
         self.is_class = torch.as_tensor(slots.classes > 0, device=values.device)
         # Rare slots count for more, and those that a site's other rows give away for less.
-        weights = values.isfinite().float().mean(dim=0).clamp(min=0.02) ** -0.5 * (within / 0.3).clamp(0.2, 1)
+        weights = values.isfinite().float().mean(dim=0).clamp(min=0.02) ** -0.5 * (within / PLACE_LIKE).clamp(0.2, 1)
         typical = self._stretch(values[:: 1 + len(values) // 5000], slice(None)).nanmean(dim=0).nan_to_num(1)
         self.weights = torch.where(self.is_class, 0.2 * weights, weights / typical)
 
@@ -138,8 +131,8 @@ class Loss:
         return (numbers[~is_class].sum() + classes @ self.weights[slots[is_class]]) / len(slots)
 
     def _stretch(self, values: Tensor, slots: Tensor | slice) -> Tensor:
-        """Errors are judged in the column's own unit, where those of large values weigh more."""
-        return torch.cosh(values * self.spread[slots] + self.centre[slots]) ** SLOPE_POWER
+        """Errors are judged in the column's own unit, so those of large values weigh more. The root steadies it."""
+        return torch.cosh(values * self.spread[slots] + self.centre[slots]).sqrt()
 
 
 def _check(
@@ -148,8 +141,7 @@ def _check(
     """Estimates of hidden cells, made once with neighbours and once without; their true values; their sites."""
     rows = draw_rows(pool, CHECK_ROWS, rng)
     values = pool.values[rows]
-    lots = torch.rand(values.shape, generator=rng, device=values.device)
-    hidden = (lots[:, slots.family] < CHECK_HIDDEN) & values.isfinite()
+    hidden = (lots(rng, *values.shape)[:, slots.family] < CHECK_HIDDEN) & values.isfinite()
     visible = values.masked_fill(hidden, torch.nan)
     check = Estimates.join(
         [part for alone in (False, True) for part in estimate([network], pool, rows, visible, hidden, alone)]

@@ -9,7 +9,7 @@ def model(tmp_path_factory):
     """The folder of a model of the generated table, with a vector, a yes-or-no column and an identifier added."""
     folder = tmp_path_factory.mktemp("soilformer")
     with_extras(generated_table(300)).to_parquet(folder / "table.parquet")
-    soil_pipeline.train_soilformer(folder / "table.parquet", folder / "model", "site", members=1, steps=250)
+    soil_pipeline.train_soilformer(folder / "table.parquet", folder / "model", "site", members=1, steps=400)
     return folder / "model"
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soil_pipeline.soilformer import arithmetic, neighbours, physics
-from soil_pipeline.soilformer.fitting import SIZES
+from soil_pipeline.soilformer.fitting import RECIPES
 from soil_pipeline.soilformer.network import Network, Question
 from soil_pipeline.soilformer.samples import Samples, Slots, fit_scale
-from soil_pipeline.soilformer.training import Recipe, held_out_rows
+from soil_pipeline.soilformer.training import held_out_rows
 from soil_pipeline_tests.test_architecture import loaded_by
 
 seeds = st.integers(0, 10_000)
@@ -77,15 +79,15 @@ def test_neighbours_are_the_nearest_other_rows_of_the_site(seed):
 
 def test_each_member_holds_out_whole_sites_of_its_own():
     sites = np.random.default_rng(0).integers(0, 40, 500)
-    first, second = held_out_rows(sites, Recipe(*SIZES["small"], steps=1, members=2, seed=0))
+    first, second = held_out_rows(sites, replace(RECIPES["small"], members=2))
     assert first.any() and not (first & second).any()
     assert not set(sites[first]) & set(sites[~first])
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", RECIPES)
 def test_an_answer_does_not_depend_on_what_else_is_asked(size):
     torch.manual_seed(0)
-    network = Network(SIZES[size][0], torch.zeros(4, dtype=torch.long), torch.ones(4), 0)
+    network = Network(RECIPES[size].shape, torch.zeros(4, dtype=torch.long), torch.ones(4), 0)
     values = torch.tensor([[0.5, torch.nan, torch.nan, -1]])
     answers = [
         network(Question(values, torch.tensor([asked]), torch.ones(1, 2, 4), torch.zeros(1, 0))).quantiles[0]

@@ -13,8 +13,9 @@ from soil_pipeline.soilformer.model import SoilFormer
 from soil_pipeline.soilformer.site_properties import estimate
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.sections.soilformer import sections
-from soil_pipeline.workflow.soil_estimates import ESTIMATED, estimate_properties
-from soil_pipeline_tests.homes import measured_home, site_table
+from soil_pipeline.workflow.site_table import site_context
+from soil_pipeline.workflow.soil_estimates import ESTIMATED
+from soil_pipeline_tests.homes import measured_home
 from soil_pipeline_tests.soilformer.test_ingestion import write_lucas
 
 SIMULATED = SoilFormerSettings("simulated")
@@ -57,7 +58,7 @@ def test_the_lucas_preset_converts_unit_depth_and_stones(tmp_path):
 def test_the_assets_register_one_model_that_serves_and_reaches_the_sites(tmp_path):
     home = measured_home(tmp_path, soilformer={"source": "simulated", "members": 1, "steps": 5})
     for _ in range(2):
-        soil_pipeline.run(home, "soilformer")
+        soil_pipeline.run(home, "site_context")
     tracker = Tracker(home)
     (version,) = tracker.versions("soil-flux-soilformer")
     run = tracker.client.get_run(version.run_id)
@@ -68,5 +69,5 @@ def test_the_assets_register_one_model_that_serves_and_reaches_the_sites(tmp_pat
 
     served = mlflow.pyfunc.load_model(f"{run.info.artifact_uri}/model")
     assert served.predict(pd.DataFrame({"clay": [20.0], "silt": [30.0]}))["sand"][0] == pytest.approx(50)
-    assert estimate_properties(home, site_table())[ESTIMATED].notna().all(axis=None)
+    assert site_context(home)["ph_lo"].notna().all()
     assert "simulated soil table" in sections(home, tracker)[0].blocks[0]
