@@ -13,7 +13,7 @@ TEMPLATES: dict[str, Tables] = {
         "model": {"input_mode": "era5-extended", "members": 1, "steps": 1200},
         "simulation": {"deployments_per_year": 5},
         "forecast": {"stand_in": True, "fine_tune_epochs": 2, "fine_tune_windows": 10},
-        "soilformer": {"source": "simulated"},
+        "soilformer": {"source": "simulated", "steps": 400},
     },
     "measured": {"model": {"input_mode": "sensor"}},
     "cosore": {"model": {"input_mode": "sensor"}, "cosore": {"enabled": True}},
