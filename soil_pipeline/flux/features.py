@@ -29,6 +29,7 @@ class Examples:
     embedded: np.ndarray  # [trace]: the site's position in the model's embedding, or -1.
     deployed: np.ndarray  # [trace]: whether the trace starts with a biosensor's deployment.
     bounds: np.ndarray  # [trace + 1]
+    simulated: bool = False
 
     @property
     def inputs(self) -> np.ndarray:
@@ -55,6 +56,7 @@ def make_examples(traces: TraceSet, settings: ModelSettings, sites: list[str]) -
         embedded=np.array([position.get(site, -1) for site in traces.about["site"]]),
         deployed=~np.isnat(traces.about["deployed_at"]),
         bounds=traces.bounds,
+        simulated=traces.origin == "simulated",
     )
 
 

@@ -20,6 +20,7 @@ from soil_pipeline.workflow.trace_store import present_traces
 
 log = logging.getLogger(__name__)
 
+MOST_MASK_BYTES = 300_000_000  # A split holds three flags for each step, so many folds train in batches.
 METRICS_COLUMNS = ["scheme", "fold", "model", "origin", "n", "r2", "rmse"]
 
 
@@ -40,10 +41,14 @@ def run_folds(home: Home, tracker: Tracker, scheme: Scheme, folds: Sequence[str]
     require_channels(stored.traces, settings.input_mode)
     splitter = Splitter(stored.traces, settings)
     results = {fold: Result.of(home, stored, scheme, fold, settings) for fold in folds}
-    splits, skipped = [], {}
-    for fold in (fold for fold, result in results.items() if not result.exists):
+    ready, due, skipped = [], [], {}
+    for fold, result in results.items():
+        if result.exists:
+            ready.append(result)
+            continue
         try:
-            splits.append(splitter.split(scheme, fold))
+            splitter.split(scheme, fold)
+            due.append(fold)
         except TooLittleData as reason:
             skipped[fold] = str(reason)
             log.info("Skipped %s fold '%s': %s.", scheme, fold, reason)
@@ -52,8 +57,9 @@ def run_folds(home: Home, tracker: Tracker, scheme: Scheme, folds: Sequence[str]
     params = asdict(settings) | {"scheme": scheme, "origin": stored.traces.origin}
     name = fingerprint(stored.fingerprint, scheme, settings, __version__)
     parent = tracker.log(Run(f"{scheme} cross-validation", name, stored.sources, params))
-    ready = [result for result in results.values() if result.exists]
-    trained = train_results(home, stored, splits, settings) if splits else []
+    at_once = max(2, MOST_MASK_BYTES // (3 * len(splitter.readings)))
+    batches = ([splitter.split(scheme, fold) for fold in due[at : at + at_once]] for at in range(0, len(due), at_once))
+    trained = chain.from_iterable(train_results(home, stored, splits, settings) for splits in batches)
     done = [
         (result, tracker.log(result.as_run(f"{scheme} {result.fold}", stored, parent)))
         for result in chain(ready, trained)
