@@ -81,6 +81,13 @@ def test_a_copy_mends_its_own_registry(tmp_path):
     assert registered.read_text() == "a"
 
 
+def test_a_deleted_experiment_is_named(tmp_path):
+    tracker = tracker_in(tmp_path)
+    tracker.client.delete_experiment(tracker.experiment_id)
+    with pytest.raises(SoilError, match=r"was deleted.*tracking\.experiment"):
+        crown(Tracker(tracker.home), "a")
+
+
 def test_a_damaged_database_is_named(tmp_path):
     tracker = tracker_in(tmp_path)
     (tracker.home.state("mlflow") / "mlflow.db").write_text("not a database" * 100)

@@ -46,7 +46,11 @@ class Tracker:
         with self._session() as client:
             if client.get_experiment_by_name(name) is None:
                 _create_once(client.create_experiment, name, artifacts)
-            return client.get_experiment_by_name(name).experiment_id
+            if (experiment := client.get_experiment_by_name(name)) is None or experiment.lifecycle_stage != "active":
+                raise SoilError(
+                    f"MLflow's experiment '{name}' was deleted. Name another, as tracking.experiment in soil.toml."
+                )
+            return experiment.experiment_id
 
     @property
     def ui_url(self) -> str:
@@ -122,8 +126,9 @@ class Tracker:
         """Those of every version of every registered model, and of the data sets that each was trained on."""
         with self._session() as client:
             versions = [_as_version(found) for found in client.search_model_versions() if "fingerprint" in found.tags]
-            inputs = [used for version in versions for used in client.get_run(version.run_id).inputs.dataset_inputs]
-        return {version.fingerprint for version in versions} | {used.dataset.digest for used in inputs}
+            runs = [client.get_run(version.run_id) for version in versions]
+        datasets = {used.dataset.digest for run in runs if run.inputs for used in run.inputs.dataset_inputs}
+        return {version.fingerprint for version in versions} | datasets
 
     def describe(self, name: str, version: Version, text: str) -> None:
         with self._session() as client:
