@@ -17,8 +17,9 @@ SEASON_WIDTH_DAYS = 10
 
 def window_numbers(traces: TraceSet) -> np.ndarray:
     """Numbers forecast traces so that those which differ only by member share a number."""
-    about = pd.DataFrame({name: traces.about[name] for name in ("site", "forecast_start", "start")})
-    return about.groupby(list(about), sort=False).ngroup().to_numpy()
+    numbers: dict[tuple, int] = {}
+    keys = zip(*(traces.about[name].tolist() for name in ("site", "forecast_start", "start")), strict=True)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import expit, logit
 
 from soil_pipeline.forecast.past import SOIL, WEATHER, Past
@@ -132,12 +131,21 @@ class _Problem:
         waves = np.array([np.full(PER_DAY, 0.5), np.cos(angle), np.sin(angle)], np.float32) * 2 / PER_DAY
         daily = np.concatenate([np.tensordot(waves, t_soil, (1, 1)), theta.mean(axis=1)[None]])
         daily = np.nan_to_num(daily)
-        daily[[0, -1]] -= FORGIVEN * lfilter([0, 0.1], [1, -0.9], daily[[0, -1]], axis=1)
+        for means in (daily[0], daily[-1]):
+            means[1:] -= FORGIVEN * _lately(means, days=10)[:-1]
         return np.moveaxis((daily * self.weights).reshape(-1, *daily.shape[2:]), 0, -1)
 
 
 def typical_moisture(texture: LandParameters) -> float:
     return 0.85 * float(texture.field_capacity)
+
+
+def _lately(daily: np.ndarray, days: float) -> np.ndarray:
+    """The exponential mean up to each day, from zero."""
+    means = daily / days
+    for day in range(1, len(means)):
+        means[day] += (1 - 1 / days) * means[day - 1]
+    return means
 
 
 def _on_step(series: Sequence[np.ndarray]) -> np.ndarray:
@@ -167,7 +175,7 @@ def _first_state(past: Past, weather: dict[str, np.ndarray], texture: LandParame
 def _weights(past: Past) -> np.ndarray:
     """[misfit, day]. Old days count less, and so do days after a gap in the weather, which the soil remembers."""
     air, rain = (np.isfinite(past[name]).reshape(-1, 24).mean(axis=1) for name in ("t_air", "precip"))
-    warmed, wetted = (lfilter([1 / days], [1, 1 / days - 1], known) ** 4 for known, days in ((air, 2), (air * rain, 6)))
+    warmed, wetted = _lately(air, days=2) ** 4, _lately(air * rain, days=6) ** 4
     fresh = np.exp(-np.arange(len(air))[::-1] / MEMORY_DAYS)
     spread = 0.01 + past.known("theta_soil").std() if past.has("theta_soil") else np.inf
     heat = fresh * warmed * past.has("t_soil")

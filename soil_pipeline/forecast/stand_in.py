@@ -3,6 +3,7 @@
 It exercises the pipeline. It is made from the answer, so its skill says nothing about any real model's.
 """
 
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,10 @@ def write_stand_in(history: History, path: Path, attributes: dict[str, str]) -> 
     rng = np.random.default_rng(0)
     drawn = np.array([_members(record, starts, rng) for record in records])
     cells = healpix_stencil(NSIDE, sites["lat"].to_numpy(float), sites["lon"].to_numpy(float), "bilinear").cells
+    tiles = defaultdict(list)
+    for site, corner in np.ndindex(cells.shape[1:]):
+        face, height, width = cells[:, site, corner].tolist()
+        tiles[face, height // TILE, width // TILE].append((height % TILE, width % TILE, site))
     for name, values in zip(("t2m", "tp06"), np.moveaxis(drawn, 0, -1), strict=True):
         array = zarr.open_group(path).create_array(
             name,
@@ -50,8 +55,11 @@ def write_stand_in(history: History, path: Path, attributes: dict[str, str]) -> 
             fill_value=np.nan,
             dimension_names=_DIMS,
         )
-        for face, height, width, site in zip(*cells.reshape(3, -1), np.arange(len(sites)).repeat(4), strict=True):
-            array[..., face, height, width] = values[..., site]
+        for (face, row, column), filled in tiles.items():
+            tile = np.full((*values.shape[:3], 1, TILE, TILE), np.nan, np.float32)
+            for height, width, site in filled:
+                tile[..., 0, height, width] = values[..., site]
+            array.blocks[0, 0, 0, face, row, column] = tile
 
 
 def _members(record: pd.DataFrame, starts: pd.DatetimeIndex, rng: np.random.Generator) -> np.ndarray:
