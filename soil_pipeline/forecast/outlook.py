@@ -63,12 +63,19 @@ def _site_tables(
     ]
 
 
+def _widening(members: int) -> float:
+    """The weather to come is one more draw, and a few members tell its mean and spread poorly (Student's t)."""
+    from scipy.special import stdtrit
+
+    freedom = max(members - 1, 3)
+    return float(stdtrit(freedom, QUANTILES["_hi"]) / Z_90 * np.sqrt(1 + 2 / freedom))
+
+
 def _pooled_interval(flux: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
     """On log(flux + offset), the model's variance and the members' add up. Arrays are [member, step]."""
-    offset, members = OFFSET * flux.mean(), len(flux)
+    offset = OFFSET * flux.mean()
     centre = np.log(flux + offset)
-    # The weather to come is one more draw, and a few members place their own mean poorly.
-    spread = Z_90**2 * centre.var(axis=0) * (members + 1) / max(members - 1, 1)
+    spread = (Z_90 * _widening(len(flux))) ** 2 * centre.var(axis=0)
     down, up = (np.sqrt(((np.log(bound + offset) - centre) ** 2).mean(axis=0) + spread) for bound in (low, high))
     return {
         "flux_lo": np.clip(np.exp(centre.mean(axis=0) - down) - offset, 0, flux.mean(axis=0)),
@@ -82,7 +89,9 @@ def _cumulative_carbon(
     """In g C/m² by each step's end. `draws` is [draw, member, day]; within a day the bounds follow the flux."""
     carbon = np.cumsum(flux, dtype=float) * step_minutes * CARBON_PER_MINUTE
     ends = np.append(0, carbon[np.searchsorted(day, np.arange(day[-1] + 1), side="right") - 1])
-    bounds = np.quantile(draws.cumsum(axis=-1), [QUANTILES["_lo"], QUANTILES["_hi"]], axis=(0, 1))
+    totals = draws.cumsum(axis=-1) + 1e-9
+    totals *= (totals.mean(axis=0) / totals.mean(axis=(0, 1))) ** (_widening(totals.shape[1]) - 1)
+    bounds = np.quantile(totals, [QUANTILES["_lo"], QUANTILES["_hi"]], axis=(0, 1))
     low, high = (np.interp(carbon, ends, np.append(0, bound)) for bound in bounds)
     return {"carbon": carbon, "carbon_lo": np.minimum(low, carbon), "carbon_hi": np.maximum(high, carbon)}
 

@@ -40,7 +40,7 @@ def read_forecast(path: Path, sites: pd.DataFrame, method: Method = "bilinear") 
     try:
         with _open(path) as file:
             return _at_sites(_with_our_names(file), sites, method, path)
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise SoilError(f"{path} cannot be read: {error}. Give a whole zarr store or netCDF file.") from error
 
 

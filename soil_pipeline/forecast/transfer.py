@@ -23,7 +23,7 @@ from soil_pipeline.forecast.skill import RIVALS, by_lead_week, daily_errors
 from soil_pipeline.traces.traceset import TraceSet, concatenate
 
 ARMS = ("observed", "forecast", "shuffled")
-FINE_TUNING_RATE = 0.05  # Of the rate that the model was trained at.
+FINE_TUNING_RATE = 0.01  # Of the rate that the model was trained at.
 
 
 class Transfer(NamedTuple):

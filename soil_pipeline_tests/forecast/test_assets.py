@@ -28,7 +28,7 @@ from soil_pipeline.workflow.site_table import load_sites
 from soil_pipeline.workflow.transfer import stored_transfer
 from soil_pipeline.workflow.validation import stored_folds
 from soil_pipeline_tests.forecast.files import forecast, saved
-from soil_pipeline_tests.homes import QUICK, SITES, configure, readings
+from soil_pipeline_tests.homes import QUICK, SITES, configure, readings, site_table
 
 START = pd.Timestamp("2023-01-20")
 
@@ -157,6 +157,15 @@ def test_the_outlook_is_calibrated_on_earlier_readings_alone(measured, tmp_path)
     plain, later, earlier = map(flux, (False, table["time"] >= START, table["time"] < START))
     assert plain.equals(later)
     assert (earlier / plain).mean() == pytest.approx(3, rel=0.1)
+
+
+@pytest.mark.parametrize("start", ["2017-01-02", "2024-05-01 06:00"])
+def test_a_start_far_from_the_record_and_a_new_site_get_an_outlook(measured, tmp_path, start):
+    site_table([*SITES, "new"]).to_csv(measured.site_table, index=False)
+    table = soil_pipeline.outlook(saved(forecast(starts=[start], days=1, nside=2), tmp_path / "f.nc"), measured)
+    assert table.groupby("site").size().tolist() == [24] * 4
+    assert ((table["flux_lo"] < table["flux"]) & (table["flux"] < table["flux_hi"])).all()
+    assert ((table["carbon_lo"] < table["carbon"]) & (table["carbon"] < table["carbon_hi"])).all()
 
 
 def test_a_new_file_renews_the_outlook(measured):

@@ -112,7 +112,8 @@ def test_a_faulty_file_is_refused_with_its_cause(tmp_path, spoil, message):
 def test_other_files_are_refused(tmp_path):
     (tmp_path / "f.nc").write_text("site,time\n")
     (tmp_path / "f.zarr").mkdir()
-    for name in ("f.nc", "f.zarr", "absent.nc"):
+    zarr.open_group(tmp_path / "unnamed.zarr", mode="w").create_array("t2m", data=np.ones(3))
+    for name in ("f.nc", "f.zarr", "unnamed.zarr", "absent.nc"):
         with pytest.raises(SoilError, match=name):
             read_forecast(tmp_path / name, SITES)
 

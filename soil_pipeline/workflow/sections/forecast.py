@@ -15,7 +15,7 @@ _STAND_IN = (
 )
 _OUTLOOK = (
     "Each site's mean flux, the carbon that its soil respires by the end of the forecast (g C/m²) and, where a "
-    "biosensor is young, its date of colonization. The intervals hold 90%. reports/outlook.parquet has every step."
+    "biosensor is young, its date of colonization. Intervals are 90%. reports/outlook.parquet has every step."
 )
 _TRANSFER = (
     "Each leave-one-site-out model predicts its held-out sites over the same hours in three arms: under the drivers "
