@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from soil_pipeline.simulation.sun import top_of_atmosphere
+from soil_pipeline.traces.align import fill_short_gaps
 
 WEATHER = ("t_air", "ssrd", "precip")
 SOIL = ("t_soil", "theta_soil")
 HOUR = np.timedelta64(1, "h")
 # A past has one of a few lengths, so that many can be fitted in one pass.
 LENGTHS_DAYS = (48, 192, 384, 768)
+SHORT_GAP_HOURS = {"t_air": 5, "ssrd": 2, "precip": 5, "t_soil": 5, "theta_soil": 24}
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,10 @@ class Past:
         columns = np.full((values.shape[1], hours), np.nan, np.float32)
         columns[:, place[inside]] = values[inside].T
         grid = last.astype("datetime64[s]") + np.arange(1 - hours, 1) * HOUR
-        return cls(start, lat, lon, grid, dict(zip((*WEATHER, *SOIL), columns, strict=True)))
+        channels = dict(zip((*WEATHER, *SOIL), columns, strict=True))
+        filled = {name: fill_short_gaps(channels[name], longest) for name, longest in SHORT_GAP_HOURS.items()}
+        channels["precip"][filled["precip"]] = 0  # A logger that writes every few hours gives the sum since the last.
+        return cls(start, lat, lon, grid, channels)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.channels[name]

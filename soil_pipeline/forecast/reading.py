@@ -152,7 +152,7 @@ def _gather(field: xr.DataArray, grid: tuple[str, ...], cells: np.ndarray) -> np
         within = np.ravel_multi_index(tuple(flat[:, chosen] - low[:, None]), tuple(high - low))
         for slab in _slabs(run, chunks, prod(high - low)):
             values = field.variable.isel(slab | box, missing_dims="ignore").load().set_dims((*_RUN, *grid)).values
-            gathered[(*slab.values(), chosen)] = values.reshape(*values.shape[:3], -1).take(within, axis=-1)
+            gathered[tuple(slab.values())][..., chosen] = values.reshape(*values.shape[:3], -1).take(within, axis=-1)
     return gathered.reshape(*run.values(), *cells.shape[1:])
 
 

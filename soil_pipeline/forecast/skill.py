@@ -1,7 +1,7 @@
 """Scores of the transfer test, and its verdicts."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
     forecast_r2: float
     shuffled_r2: float
     tolerance: float
-    result: Literal["passed", "failed", "inconclusive"]
+    result: str  # passed, failed or inconclusive.
 
     def told(self, source: str) -> str:
         return (

@@ -35,7 +35,8 @@ def run_transfer(
     models: Mapping[str, FluxModel], traces: TraceSet, history: History, settings: ForecastSettings, trainer: Trainer
 ) -> Transfer:
     """Tests each group's model, which never saw that group, on the group's forecast traces that have readings."""
-    tuned, scores, errors = fine_tune(models, traces, history, settings, trainer), [], []
+    tuned, scores = fine_tune(models, traces, history, settings, trainer), []
+    errors: list[pd.DataFrame] = []
     for fold, model in models.items():
         arms = Arms(history.warmed_up(traces.select(traces.about["group"] == fold)), history, model.settings.input_mode)
         flux = {arm: _flux(model, getattr(arms, arm)) for arm in (*ARMS, *RIVALS)}
@@ -66,7 +67,7 @@ def fine_tune(
     if not allowed or first.packaged:  # The base model is for homes with too few readings to train on.
         return {}
     examples = make_examples(concatenate([getattr(arms, arm) for arm in ARMS]), first.settings, first.sites)
-    steps = max(1, settings.fine_tune_epochs * min(map(np.count_nonzero, allowed.values())) // (LANES * CHUNK))
+    steps = max(1, settings.fine_tune_epochs * min(int(each.sum()) for each in allowed.values()) // (LANES * CHUNK))
     budget = replace(first.settings, steps=steps, learning_rate=FINE_TUNING_RATE * first.settings.learning_rate)
     networks = {fold: FluxNetwork.of(first.shape, models[fold].weights) for fold in allowed}
     keys, nothing = list(product(allowed, ARMS, range(budget.members))), np.zeros(len(examples.rows), bool)

@@ -167,6 +167,12 @@ def test_a_home_on_another_step_gets_much_the_same(fitted, station, tmp_path, mi
     assert (rmse(table[SOIL] - fitted[SOIL]) < [0.5, 0.004]).all()
 
 
+def test_a_logger_that_writes_every_three_hours_is_enough(fitted, station, tmp_path):
+    sparse = station.assign(precip=station["precip"].rolling(3).sum())[::3]
+    table = soil_pipeline.downscale(perfect(station, tmp_path / "f.nc"), home_with(tmp_path, sparse))
+    assert (rmse(table[SOIL] - fitted[SOIL]) < [0.5, 0.004]).all()
+
+
 @pytest.mark.parametrize("lat", [-89.9, 0, 80])
 def test_wild_weather_gives_possible_values_anywhere(tmp_path, lat):
     rng = np.random.default_rng(0)
