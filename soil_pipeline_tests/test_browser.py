@@ -1,5 +1,6 @@
 """A user's day with `soil-pipeline ui`, in Chromium. `make test-browser` runs it."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -43,7 +44,7 @@ def home(tmp_path, settings):
 @pytest.fixture
 def servers(home):
     line = [sys.executable, "-m", "soil_pipeline", "ui", "--home", home.root]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
         yield process
         process.terminate()
 
@@ -127,6 +128,6 @@ def test_from_a_new_home_to_a_retrained_model(home, settings, servers, page):
     started = psutil.Process(servers.pid).children(recursive=True)
     listening = [link.laddr.ip for each in started for link in each.net_connections() if link.status == "LISTEN"]
     assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
-    servers.send_signal(signal.SIGINT)
+    os.killpg(servers.pid, signal.SIGINT)  # As a terminal does on Ctrl-C.
     assert servers.wait(60) == 0
     assert not [each for each in started if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
