@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BINS = 10
-SMALLEST = 1e-3
+SMALLEST = 3e-3
 
 
 def soilformer_section(findings: Findings, origin: Origin) -> Section:
@@ -35,7 +35,7 @@ def soilformer_section(findings: Findings, origin: Origin) -> Section:
 def error_against_uncertainty(cells: pd.DataFrame, origin: Origin) -> tuple["Figure", str]:
     figure = new_figure(4.2, 7)
     axes = figure.subplots()
-    widths, errors = cells["standard_half_width"].clip(SMALLEST), cells["standard_error"].clip(SMALLEST)
+    widths, errors = cells["standard_half_width"], cells["standard_error"].clip(SMALLEST)
     axes.scatter(widths, errors, s=4, color=OURS, alpha=0.25, linewidths=0, label="hidden values")
     bins = np.ceil(BINS * widths.rank(pct=True))
     ninetieth = errors.groupby(bins).quantile(0.9)
@@ -50,6 +50,7 @@ def error_against_uncertainty(cells: pd.DataFrame, origin: Origin) -> tuple["Fig
     axes.legend(loc="upper left", markerscale=1.5)
     return figure, (
         "Both axes are in standard deviations of the column, on a logarithmic scale for a skewed one. "
+        "Values that are copied from the site's other samples are left out. "
         "Where the red line follows the dashed one, the model knows how wrong it may be."
     )
 

@@ -18,7 +18,7 @@ class Encoding:
     features: Sequence[Feature]  # Without the photos.
     slots: Slots
     extent: np.ndarray  # [2, slot]: the least and the most seen in training.
-    bounds: np.ndarray  # [2, slot]: the least and the most that may be filled in.
+    bounds: np.ndarray  # [2, slot]: the least and the most that may be filled in. NaN if it was never seen.
     compositions: Sequence[physics.Composition]
 
     @classmethod
@@ -32,11 +32,12 @@ class Encoding:
         owner_slots = np.array([first_slots[feature.name] for feature in owners])
         known = [column[np.isfinite(column)] if np.isfinite(column).any() else np.zeros(1) for column in raw.T]
         scales = [(1, 0, 1) if count else fit_scale(values) for values, count in zip(known, classes, strict=True)]
+        bounds = [physics.bounds_of(owner.name, values) for owner, values in zip(owners, known, strict=True)]
         return cls(
             features,
             Slots(classes, owner_slots, arithmetic.families(owner_slots, related), *np.array(scales, float).T),
             np.array([(values.min(), values.max()) for values in known]).T,
-            np.array([physics.bounds_of(owner.name, values) for owner, values in zip(owners, known, strict=True)]).T,
+            np.where(np.isfinite(raw).any(axis=0), np.array(bounds).T, np.nan),
             physics.compositions(raw, related),
         )
 

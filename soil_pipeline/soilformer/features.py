@@ -60,8 +60,8 @@ class SoilTable:
     def save(self, folder: Path) -> None:
         self.cells.to_parquet(folder / "table.parquet", index=False)
         about = {"rows": len(self.cells), "group": self.group, "source": str(self.source), "origin": self.origin}
-        about |= {"left_out": self.left_out, "features": [asdict(feature) for feature in self.features]}
-        (folder / "features.json").write_text(json.dumps(about, indent=1))
+        columns = {"left_out": self.left_out, "features": [asdict(feature) for feature in self.features]}
+        (folder / "features.json").write_text(json.dumps({**about, **columns}, indent=1))
 
     @classmethod
     def load(cls, folder: Path) -> "SoilTable":

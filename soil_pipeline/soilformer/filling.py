@@ -42,7 +42,8 @@ def fill(model: SoilFormer, table: pd.DataFrame, path: Path) -> pd.DataFrame:
     )
     filled = model.complete(raw, _sites(model, table), photos.project(embeddings, model.photo_projection))
 
-    result, uncertainties = dict(table.drop(columns=PHOTO_COLUMN, errors="ignore").items()), {}
+    result = dict(table.drop(columns=PHOTO_COLUMN, errors="ignore").items())
+    uncertainties: dict[str, pd.Series] = {}
     for feature, span in spans(features):
         name = columns.get(feature.name, feature.name)
         given = table[name] if feature.name in columns else pd.Series(None, table.index, dtype="str")
@@ -66,7 +67,8 @@ def _columns_of(feature: Feature, given: pd.Series, filled: Filled) -> tuple[pd.
     low, value, high = (pd.Series(array[:, 0], given.index) for array in filled)
     if feature.kind == "scalar":
         limits = cells.detection_limits(given, feature.detection_limit)
-        return value, {"lo": low.where(np.isnan(limits), 0), "hi": high.where(np.isnan(limits), limits)}
+        kept = given if pd.api.types.is_integer_dtype(given) and given.astype(float).equals(value) else value
+        return kept, {"lo": low.where(np.isnan(limits), 0), "hi": high.where(np.isnan(limits), limits)}
     blank, guesses = cells.labels(given).isna(), pd.Series(np.array(feature.classes)[value.astype(int)], given.index)
     if pd.api.types.infer_dtype(given) == "boolean":
         return given.mask(blank, guesses.str.lower() == "true"), {"probability": low.where(blank, 1)}

@@ -27,6 +27,7 @@ FULL_TABLE = 125_000  # Known values. A smaller table gets fewer steps, by the c
 FEWEST_ROWS = 20
 MOST_SLOTS = 4096
 KEPT_CELLS = 5000
+COPIED = 0.02  # An interval this narrow is that of a value copied from a neighbour, such as a coordinate.
 CURVE_POINTS = 50
 
 
@@ -57,7 +58,7 @@ def fit(table: SoilTable, settings: SoilFormerSettings, data_fingerprint: str = 
         data_fingerprint,
     )
     losses = pd.Series(np.mean([member.losses for member in members], axis=0), name="loss")
-    stride, numbers = 1 + steps // CURVE_POINTS, cells[~cells["is_class"]]
+    stride, numbers = 1 + steps // CURVE_POINTS, cells[~cells["is_class"] & (cells["standard_half_width"] > COPIED)]
     return model, Findings(
         insight.feature_scores(cells).reindex([feature.name for feature in encoding.features]),
         numbers.iloc[:: 1 + len(numbers) // KEPT_CELLS],

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+from pyarrow.parquet import read_metadata
 
 from soil_pipeline.config.soilformer import SoilFormerSettings
 from soil_pipeline.errors import SoilError, listed
@@ -11,6 +12,7 @@ from soil_pipeline.soilformer.features import SoilTable, describe
 from soil_pipeline.soilformer.names import match_columns
 
 TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet")
+_INTEGER = r"0|-?[1-9]\d{0,17}"  # Without leading zeros, which an identifier must keep.
 
 
 def ingest(path: Path, settings: SoilFormerSettings) -> SoilTable:
@@ -31,9 +33,13 @@ def source_files(path: Path, settings: SoilFormerSettings) -> list[Path]:
 def read_to_fill(path: Path, photo_columns: list[str]) -> pd.DataFrame:
     """A file's cells as they are, and the photos of a map beside it if the model was trained on such."""
     table, photo_map = release.read_table_file(path), path.with_name(SoilFormerSettings.photo_map_file)
-    return (
-        release.with_photos(table, photo_map) if release.PHOTO_COLUMN in photo_columns and photo_map.exists() else table
-    )
+    if path.suffix.lower() in (".parquet", ".pq"):  # A blank row there is a sample, where in a sheet it is a gap.
+        table = table.reindex(pd.RangeIndex(1, read_metadata(path).num_rows + 1))
+    else:
+        table = table.astype({name: "int64" for name in table if table[name].str.fullmatch(_INTEGER).all()})
+    if release.PHOTO_COLUMN in photo_columns and photo_map.exists():
+        return release.with_photos(table, photo_map)
+    return table
 
 
 def _release_files(path: Path, settings: SoilFormerSettings) -> dict[str, Path]:

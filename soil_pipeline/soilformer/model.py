@@ -71,10 +71,10 @@ class SoilFormer:
         card, weights = json.loads((folder / CARD).read_text()), load_file(folder / WEIGHTS)
         scales, projection = (weights.pop(name).numpy() for name in ("interval_scales", "photo_projection"))
         settings, shape = SoilFormerSettings(**card.pop("settings")), Shape(**card.pop("shape"))
-        networks = torch.nn.ModuleList(
-            Network(shape, weights["0.classes"], weights["0.within"], projection.shape[1])
+        networks = [
+            Network(shape, weights["0.classes"].clone(), weights["0.within"].clone(), projection.shape[1])
             for _ in range(settings.members)
-        )
-        networks.load_state_dict(weights)
+        ]
+        torch.nn.ModuleList(networks).to(best_device()).load_state_dict(weights)
         encoding = Encoding.from_json(card.pop("encoding"))
-        return cls(list(networks.to(best_device()).children()), encoding, scales, projection, settings=settings, **card)
+        return cls(networks, encoding, scales, projection, settings=settings, **card)

@@ -24,8 +24,8 @@ TEXTURE = ("clay|ton|argile|arcilla", "silt|schluff|limon|limo", "sand|sable|are
 _THING = "site|plot|profile|pedon|point|location|station|core|pit"
 _SITE = f"({_THING}) ?(id|code|name|key|no|nr|number)?"
 _IDENTIFIER = (
-    rf"(.* )?(id|uid|uuid|key)( .*)?|{_SITE}|(sample|lab|row|object|record|f) ?(id|code|name|no|nr|num|number)?"
-    r"|index( level \d)?|no|nr|unnamed.*"
+    rf"(.* )?(id|uid|uuid|key)( .*)?|{_SITE}|(sample|lab|row|object|record) ?(id|code|name|no|nr|num|number)?"
+    r"|fid|index( level \d)?|no|nr|unnamed.*"
 )
 _REMARK = r"(.* )?(notes?|comments?|remarks?|date|file|url)( .*)?"
 _AMOUNT = r"(.* )?(carbon|c|s?oc|toc|s?om|nitrogen|n|clay|silt|sand|density|bd|e?cec|phosphorus|p|potassium|k)( .*)?"

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 SIDE = 224
 PHOTOS_AT_ONCE = 16
 COMPONENTS = 16
-IMAGENET_MEAN, IMAGENET_SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+IMAGENET_MEAN, IMAGENET_SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 def has_extra() -> bool:

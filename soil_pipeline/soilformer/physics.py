@@ -58,7 +58,8 @@ def add_up(filled: Filled, blank: np.ndarray, composition: Composition) -> None:
     """Shares what the observed parts leave among the blank ones. The least certain part moves the most."""
     slots, whole, slack = composition
     rows = np.flatnonzero(blank[:, slots].any(axis=1))
-    cells, free = np.ix_(rows, slots), blank[np.ix_(rows, slots)]
+    cells = np.ix_(rows, np.array(slots))
+    free = blank[cells]
     low, value, high = (array[cells] for array in filled)
     left = (whole - (value * ~free).sum(axis=1, keepdims=True)).clip(0, whole)
     give = (high - low + 1e-9) * free

@@ -80,6 +80,11 @@ def read_release(table_file: Path, meta_file: Path, photo_map: Path | None, grou
         )
     if photo_map is not None:
         table, kinds = with_photos(table, photo_map), kinds | {PHOTO_COLUMN: "photo"}
+        if table[PHOTO_COLUMN].isna().all() and (samples := _read_json(photo_map)):
+            raise SoilError(
+                f"{photo_map} has no photo of a sample in the table. It names {listed(samples, 3)}. "
+                "Correct the map, or train without photos."
+            )
     described = describe(table, table_file, group, kinds)
     for feature in described.features:
         if feature.kind == "vector" and (length := meta[feature.name].get("array_length")) not in (
@@ -99,18 +104,19 @@ def read_table_file(path: Path) -> pd.DataFrame:
 
 
 def with_photos(table: pd.DataFrame, photo_map: Path) -> pd.DataFrame:
-    """Adds each sample's photos. The map's keys are looked for in every column; its paths start at its folder."""
+    """Adds each sample's photos. The map's keys are looked for in every column, and its files under its folder."""
+    folder = photo_map.parent.absolute()
+    files = pd.Series([file for file in folder.rglob("*") if file.suffix.lower() in PHOTO_ENDINGS], dtype=object)
+    by_name = files.set_axis([file.name for file in files])
+    only_one = by_name[~by_name.index.duplicated(keep=False)].to_dict()
     mapped = {
-        key: [str(photo_map.parent.absolute() / name) for name in _photo_names(entry)]
+        key: [str(only_one.get(name, folder / name)) for name in _photo_names(entry)]
         for key, entry in _read_json(photo_map).items()
     }
-    keys = pd.Index(mapped, dtype="str")
-    hits = {name: keys.isin(column.dropna().astype("str")).sum() for name, column in table.items()}
-    if mapped and not any(hits.values()):
-        raise SoilError(
-            f"{photo_map} names samples such as {listed(mapped, 3)}, which no column of the table holds. "
-            "Correct the map, or train without photos."
-        )
+    hits = {
+        name: column.dropna().astype("str").drop_duplicates().map(mapped.__contains__).sum()
+        for name, column in table.items()
+    }
     samples = cells.labels(table[max(hits, key=hits.__getitem__)])
     return table.assign(**{PHOTO_COLUMN: [mapped.get(sample) or None for sample in samples]})
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 FARTHEST = 8.0  # Standard deviations. A wilder value is read as this.
+CONSTANT = 1e-9  # The spread of a slot that had one value in training.
 PLACE_LIKE = 0.3  # A slot with less of its spread within sites describes the place, as climate does.
 
 
@@ -37,7 +38,8 @@ class Slots:
         values = np.empty(raw.shape, np.float32)
         for slot, column in enumerate(raw.T):
             standard = (np.arcsinh(column / self.knee[slot]) - self.centre[slot]) / self.spread[slot]
-            values[:, slot] = column if self.classes[slot] else standard.clip(-FARTHEST, FARTHEST)
+            farthest = 0 if self.spread[slot] == CONSTANT else FARTHEST
+            values[:, slot] = column if self.classes[slot] else standard.clip(-farthest, farthest)
         return values
 
     def restore(self, values: np.ndarray, slots: np.ndarray | int) -> np.ndarray:
@@ -54,7 +56,7 @@ def fit_scale(column: np.ndarray) -> tuple[float, float, float]:
     sizes = np.abs(typical[typical != 0])
     if np.ptp(typical) == 0:
         knee = float(sizes.max(initial=1))
-        return knee, float(np.arcsinh(known[0] / knee)), 1e-9
+        return knee, float(np.arcsinh(known[0] / knee)), CONSTANT
     bent = np.arcsinh(typical / (knees := np.geomspace(4 * sizes.max(), np.quantile(sizes, 0.1), 16))[:, None])
     centres, spreads = bent.mean(axis=1), bent.std(axis=1)
     best = np.abs((((bent - centres[:, None]) / spreads[:, None]) ** 3).mean(axis=1)).argmin()

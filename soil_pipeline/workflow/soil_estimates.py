@@ -4,6 +4,7 @@ import json
 import logging
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -28,7 +29,7 @@ _TRAINING_SETTINGS = ("photos", "photo_encoder", "size", "members", "steps", "se
 def table_folder(home: Home) -> Path:
     """Where the present source's table belongs. A release is downloaded if it is not here."""
     settings, path = home.settings.soilformer, _source_path(home)
-    files = [] if path is None else [(file, file_digest(file)) for file in source_files(path, settings)]
+    files = [] if path is None else [(file.name, file_digest(file)) for file in source_files(path, settings)]
     return home.state("soil_tables") / fingerprint(settings.source, files, settings.group, settings.photos, __version__)
 
 
@@ -46,7 +47,7 @@ def stored_table(home: Home) -> Path:
     return folder
 
 
-def table_description(folder: Path) -> dict:
+def table_description(folder: Path) -> dict[str, Any]:
     return json.loads((folder / "features.json").read_text())
 
 
@@ -106,7 +107,7 @@ def estimate_properties(home: Home, sites: pd.DataFrame) -> pd.DataFrame:
 
 def needed_folders(home: Home) -> set[Path]:
     """The stored table and model that the present settings give."""
-    if home.settings.soilformer.source == "none":
+    if home.settings.soilformer.source == "none" or not any(home.state("soil_tables").iterdir()):
         return set()
     return {table := table_folder(home), model_folder(home, table)}
 
@@ -127,6 +128,8 @@ def _source_path(home: Home) -> Path | None:
         folder = home.state("soil_downloads") / fingerprint(settings.repository, settings.revision, wanted)
         release.download(settings, folder)
         return folder
-    if settings.source == "local" and not settings.path:
+    if settings.source != "local":
+        return None
+    if not settings.path:
         raise SoilError(f'{home.root / SETTINGS_FILE}: soilformer.source is "local". Set soilformer.path to the table.')
-    return home.root / Path(settings.path).expanduser() if settings.source == "local" and settings.path else None
+    return home.root / Path(settings.path).expanduser()

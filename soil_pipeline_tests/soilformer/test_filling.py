@@ -10,6 +10,7 @@ from soil_pipeline.soilformer.findings import Findings
 from soil_pipeline.soilformer.generated import generated_table
 from soil_pipeline_tests.homes import command
 from soil_pipeline_tests.soilformer.conftest import with_extras
+from soil_pipeline_tests.soilformer.test_ingestion import write_release
 
 TEXTURE = ["clay", "silt", "sand"]
 MEASURED = [*TEXTURE, "organic_carbon", "nitrogen", "bulk_density", "ph_h2o", "ph_cacl2", "cec"]
@@ -106,6 +107,20 @@ def test_a_value_below_the_detection_limit_is_not_a_blank(model):
 def test_a_table_with_nothing_to_fill(model, truth, rows):
     table = truth.dropna().head(rows)
     assert fill_table(table, model)["cec"].tolist() == table["cec"].tolist()
+
+
+def test_identifiers_keep_their_form_and_a_blank_sample_is_filled(model, tmp_path):
+    (tmp_path / "table.csv").write_text("id,lab_no,top,clay\n7,007,0,\n8,010,10,25\n")
+    filled = fill_table(tmp_path / "table.csv", model)
+    assert filled[["id", "lab_no", "top"]].to_dict("list") == {"id": [7, 8], "lab_no": ["007", "010"], "top": [0, 10]}
+    pd.DataFrame({"clay": [None, 20, None]}).to_parquet(tmp_path / "table.parquet")
+    assert fill_table(tmp_path / "table.parquet", model)["clay"].count() == 3
+
+
+def test_an_element_that_was_never_measured_is_not_made_up(tmp_path):
+    train_soilformer(write_release(tmp_path / "release"), tmp_path / "model", members=1, steps=1)
+    filled = fill_table(tmp_path / "release" / "tabular_data.csv", tmp_path / "model")
+    assert filled["curve"][1] == pytest.approx([0.4, 0.3, np.nan], nan_ok=True)
 
 
 def test_a_change_of_unit_is_pointed_out(model, holes, caplog):

@@ -104,12 +104,14 @@ def test_the_lucas_surveys_become_one_table(tmp_path):
 
 def test_a_release_is_typed_by_its_metadata_and_survives_storing(tmp_path):
     folder = write_release(tmp_path / "release" / "data")
+    (folder / "2018").mkdir()
+    (folder / "2018" / "c.jpg").touch()
     ingest(folder.parent, SETTINGS).save(tmp_path)
     table = SoilTable.load(tmp_path)
     assert kinds(table) == {"chem:ph": "scalar", "curve": "vector", "zone": "class", "site_photos": "photo"}
     assert set(table.left_out) == {"sample", "story", "gone"}
     assert table.cells["curve"][0] == pytest.approx([0.4, 0.3, np.nan], nan_ok=True)
-    assert list(table.cells["site_photos"][2]) == [str(folder / "b.jpg"), str(folder / "c.jpg")]
+    assert list(table.cells["site_photos"][2]) == [str(folder / "b.jpg"), str(folder / "2018" / "c.jpg")]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,7 @@ def test_a_release_is_typed_by_its_metadata_and_survives_storing(tmp_path):
             "says 4",
         ),
         ("tabular_data.csv", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        ("photo_map.json", '{"T1": "a.jpg"}', "no column of the table holds"),
+        ("photo_map.json", '{"T1": "a.jpg"}', "no photo of a sample .* It names 'T1'"),
     ],
 )
 def test_a_release_that_does_not_match_says_what_was_found(tmp_path, file, text, message):
