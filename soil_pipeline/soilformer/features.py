@@ -19,7 +19,7 @@ from soil_pipeline.tables.numerals import is_number
 Kind = Literal["scalar", "vector", "class", "photo"]
 
 FEWEST_VALUES = 5
-MOST_CLASSES = 100
+FEW_CLASSES, MOST_CLASSES = 10, 100
 LONGEST_VECTOR = 256
 MOSTLY = 0.8
 PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")
@@ -122,11 +122,18 @@ def _kind_of(column: pd.Series) -> Kind:
         raise _NoFeature("a date or a remark")
     if sample.map(_VECTOR.fullmatch).notna().mean() > MOSTLY:
         return "vector"
-    if (sample.map(is_number) | sample.str.contains(cells.CENSORED)).mean() <= MOSTLY:
+    if not _meant_as_numbers(sample):
         return "class"
     if len(known) == len(column) and sample.str.isdigit().all() and _counts_rows(pd.to_numeric(known, "coerce")):
         raise _NoFeature("an identifier")
     return "scalar"
+
+
+def _meant_as_numbers(sample: pd.Series) -> bool:
+    """Also true of `12%`, or of numbers among many `n.d.`: as classes they would be misread without a word."""
+    numeric = sample.str.strip("()%- ").map(is_number) | sample.str.contains(cells.CENSORED)
+    distinct = numeric[~sample.duplicated()]
+    return numeric.mean() > MOSTLY or (len(distinct) > FEW_CLASSES and distinct.mean() > MOSTLY)
 
 
 def _counts_rows(values: pd.Series) -> bool:

@@ -79,9 +79,10 @@ def test_types_are_inferred_and_identifiers_left_out(tmp_path, ending):
     assert read.cells["clay"].tolist() == pytest.approx(table["clay"].tolist(), nan_ok=True)
 
 
-def test_a_typing_slip_or_a_wrong_group_is_named(tmp_path):
+@pytest.mark.parametrize(("cell", "rows"), [("1O.5", 1), ("n.d.", 12), ("(12)", 27)])
+def test_a_cell_that_is_no_number_or_a_wrong_group_is_named(tmp_path, cell, rows):
     table = generated_table(10).astype({"cec": object})
-    table.loc[3, "cec"] = "1O.5"
+    table.loc[3 : 2 + rows, "cec"] = cell
     table.to_csv(tmp_path / "table.csv", index=False)
     with pytest.raises(SoilError, match="row 5, column 'cec'"):
         ingest(tmp_path / "table.csv", SETTINGS)
