@@ -31,6 +31,11 @@ class Conditions:
         return np.isfinite(self.temperature)
 
     @cached_property
+    def day(self) -> np.ndarray:
+        """The UTC day, counted from 1970."""
+        return (self.first_step + np.arange(len(self.temperature))) // self.steps_per_day
+
+    @cached_property
     def daily_temperature(self) -> np.ndarray:
         mean = trailing_mean(self.temperature, np.array([0, len(self.temperature)]), self.steps_per_day)
         return mean.astype(np.float32)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from soil_pipeline.channels import InputMode
-from soil_pipeline.flux.calibration import DRIFTS, OFFSET, Evidence, Posterior, Spread, offset_log
+from soil_pipeline.flux.calibration import DRIFTS, OFFSET, Evidence, Posterior, Spread
 from soil_pipeline.flux.conditions import Conditions, conditions_of
 from soil_pipeline.flux.regressors import Climate, Regressors
 from soil_pipeline.traces.traceset import TraceSet
@@ -19,6 +19,7 @@ DRAWS = 400
 CARBON_PER_MINUTE = 60 * 12.011e-6  # g C/m² from a flux of 1 µmol m⁻² s⁻¹.
 ECHO_HOURS = 5  # How long the part of a reading that the calibration misses is felt.
 ECHO_SHARE = 0.7  # How much of that part is not mere noise.
+MEDIAN_READINGS = 60  # With readings that are worth this many, the fit lies halfway from a mean to a median.
 LEAST_TRUST = 0.1  # A reading that is trusted less is wild, and the model's flux replaces it.
 
 
@@ -34,6 +35,11 @@ class _Site(NamedTuple):
     gain: float  # Brings the expected flux near the site's level.
     typical: float
     targets: list[Regressors]
+
+    @property
+    def towards_mean(self) -> float:
+        """The expected flux is a mean, but a fit to many logarithms gives a median, which must be raised."""
+        return self.posterior.worth / (self.posterior.worth + MEDIAN_READINGS)
 
 
 @dataclass(frozen=True)
@@ -64,24 +70,28 @@ class Estimate:
 
         Where the target calibrates itself, `flux` is the reading at the steps that `measured` flags.
         """
-        expected, readings = self.target.outputs["flux"], self.target.traces.channel("flux").clip(min=0)
-        flux, low, high = np.full((3, len(expected)), np.nan, np.float32)
-        measured = np.zeros(len(expected), bool)
+        flux, low, high = np.full((3, len(self._wanted)), np.nan, np.float32)
+        measured = np.zeros(len(flux), bool)
+        readings = self.target.traces.channel("flux")
         for site in self._sites():
             for number, regressors in enumerate(site.targets):
                 span, offset = regressors.trace.span, OFFSET * site.typical
-                mean, variance = _departure(site.posterior, regressors, self._wanted[span])
-                noise = np.float32(site.posterior.site_noise)
+                mean, variance = site.posterior.along(regressors, self._wanted[span])
+                noise = site.posterior.noise * _unrest(self.target.outputs["sigma"][span])
                 if self.known is None:
                     residual = site.posterior.evidence[number].departure - mean
-                    measured[span] = np.isfinite(residual) & (site.posterior.trust[number][:-1] >= LEAST_TRUST)
+                    measured[span] = np.isfinite(residual) & (site.posterior.trust[number] >= LEAST_TRUST)
                     echo, explained = _echo(residual, measured[span], regressors.trace.steps_per_day)
-                    mean, noise = mean + echo, noise * (1 - explained)
-                raised = (site.gain * expected[span] + offset) * np.exp(mean)
-                raised = np.where(measured[span], readings[span] + offset, np.maximum(raised, 1.02 * offset))
-                factor = np.exp(Z_90 * np.sqrt(np.where(measured[span], 0, variance) + noise))
-                flux[span] = np.where(measured[span], readings[span], raised - offset)
-                low[span], high[span] = np.maximum(raised / factor - offset, 0), raised * factor - offset
+                    mean, variance = mean + echo, np.where(measured[span], 0, variance)
+                    noise *= 1 - explained
+                median = np.maximum(
+                    (site.gain * self.target.outputs["flux"][span] + offset) * np.exp(mean), 1.02 * offset
+                )
+                filled = median * np.exp(site.towards_mean * np.minimum(variance + noise, 1) / 2) - offset
+                flux[span] = np.where(measured[span], readings[span].clip(min=0), filled)
+                median = np.where(measured[span], flux[span] + offset, median)
+                factor = np.exp(Z_90 * np.sqrt(variance + noise))
+                low[span], high[span] = np.maximum(median / factor - offset, 0), median * factor - offset
         others = {name: values for name, values in self.target.outputs.items() if name != "flux"}
         return {"flux": flux, "flux_lo": low, "flux_hi": high, "measured": measured, **others}
 
@@ -117,12 +127,11 @@ class Estimate:
             gain = _gain([(readings[trace.span], expected[trace.span], trace) for trace in known])
             usual = [(expected if known else self.target.outputs["flux"])[trace.span] for trace in known or traces]
             typical = gain * float(np.nanmean(np.concatenate(usual)))
-            evidence = []
-            for each in regressors:
-                level = gain * expected[each.trace.span]
-                weight = np.minimum((level / typical + OFFSET) / (1 + OFFSET), 3)
-                evidence.append(Evidence(each, offset_log(readings[each.trace.span], level, typical), weight))
-            ends = [day for trace in (*known, *traces) for day in _days_of(trace)[[0, -1]]]
+            evidence = [
+                Evidence.of(each, readings[each.trace.span], gain * expected[each.trace.span], typical)
+                for each in regressors
+            ]
+            ends = [day for trace in (*known, *traces) for day in trace.day[[0, -1]]]
             posterior = Posterior(evidence, self.spread(name), range(min(ends), max(ends) + 1))
             yield _Site(
                 posterior, gain, typical, [Regressors(trace, climate) for trace in traces] if self.known else regressors
@@ -137,16 +146,12 @@ def _by_site(expected: Expected, mode: InputMode) -> dict[str, list[Conditions]]
     return dict(sites)
 
 
-def _days_of(trace: Conditions) -> np.ndarray:
-    return (trace.first_step + np.arange(len(trace.driven))) // trace.steps_per_day
-
-
 def _gain(parts: list[tuple[np.ndarray, np.ndarray, Conditions]]) -> float:
     """The readings' sum over the expected sum. No day counts for over three times the median day's ratio."""
     days = [np.empty((2, 0))]
     for readings, expected, trace in parts:
         read = np.isfinite(readings + expected)
-        _, day, counts = np.unique(_days_of(trace)[read], return_inverse=True, return_counts=True)
+        _, day, counts = np.unique(trace.day[read], return_inverse=True, return_counts=True)
         days.append(np.array([np.bincount(day, values[read]) / counts for values in (readings, expected)]))
     read, expected = np.concatenate(days, axis=1)
     if not len(read):
@@ -155,11 +160,9 @@ def _gain(parts: list[tuple[np.ndarray, np.ndarray, Conditions]]) -> float:
     return float(max(ratio, 0.01) ** (1 - 0.25 / len(read) ** 2))
 
 
-def _departure(posterior: Posterior, regressors: Regressors, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    mean, variance = np.full((2, len(wanted) + 1), np.nan, np.float32)
-    for days in regressors.days(wanted):
-        mean[days.step], variance[days.step] = posterior.at(days)
-    return mean[:-1], posterior.inflation * variance[:-1]
+def _unrest(sigma: np.ndarray) -> np.ndarray:
+    """How the variance from step to step rises and falls along a trace, by the network's variance head."""
+    return (sigma / np.nanmean(sigma)).clip(0.5, 2) if np.isfinite(sigma).any() else sigma
 
 
 def _echo(residual: np.ndarray, read: np.ndarray, steps_per_day: int) -> tuple[np.ndarray, np.ndarray]:
@@ -199,8 +202,9 @@ def _daily_sums(
         carriers = shares @ days.drifting[row]
         error = (shares @ days.lasting[row])[:, 0] @ lasting
         error += (carriers[..., :DRIFTS] @ drifting[node] + carriers[..., DRIFTS:] @ drifting[node + 1])[:, 0]
+        error -= site.towards_mean * error.var(axis=1, keepdims=True) / 2
         steps = inside.sum(axis=1, keepdims=True)
         echoes = np.maximum(steps * 24 / (2 * ECHO_HOURS * days.step.shape[1]), 1)
-        noise = np.sqrt(site.posterior.site_noise * (ECHO_SHARE * unknown / whole / echoes + (1 - ECHO_SHARE) / steps))
+        noise = np.sqrt(site.posterior.noise * (ECHO_SHARE * unknown / whole / echoes + (1 - ECHO_SHARE) / steps))
         sums = whole + unknown * np.expm1(error) + whole * noise * rng.standard_normal(error.shape, np.float32)
         yield cell_period, np.maximum(sums - offset * steps, 0)

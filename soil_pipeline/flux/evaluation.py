@@ -30,10 +30,10 @@ def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
     chosen = traces.traces_with(split.test)
     subset, steps = traces.select(chosen), traces.per_step(chosen)
     test = split.test[steps]
-    curve = curve_baseline(traces, split.train, model.settings.input_mode)[steps]
+    curve = curve_baseline(traces, split.train, model.settings.input_mode, chosen)
     estimate = model.estimate(subset, only=None if test.all() else test)
     outputs = dict(estimate.hiding(np.ones_like(test)).outputs)
-    del outputs["measured"]
+    del outputs["measured"], outputs["sigma"]
     contenders = {"lstm": (outputs["flux"], test), "curve": (curve, test), "network": (outputs.pop("network"), test)}
     if split.scheme == "loso":
         readings = np.isfinite(subset.channel("flux") + outputs["flux"])

@@ -56,7 +56,7 @@ class FluxModel:
         return self.estimate(traces, known).outputs
 
     def _expected(self, traces: TraceSet, only: np.ndarray | None = None) -> Expected:
-        outputs = {name: values for name, values in self.outputs(traces, only).items() if name != "sigma"}
+        outputs = self.outputs(traces, only)
         flux = self.prior.flux(traces, self.settings.input_mode, outputs["flux"])
         return Expected(traces, outputs | {"flux": flux, "network": outputs["flux"]})
 

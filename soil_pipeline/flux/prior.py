@@ -21,8 +21,8 @@ LEVEL_RIDGE = 3.0
 READINGS_PER_SITE = 300
 LEAST_VALIDATION_READINGS = 10
 MOST_SITES = 100
-KNOWN_SITE_PENALTY = 2.0  # The network's error variance outside the training period, over that in validation.
-NEW_SITE_PENALTY = 20.0  # The same at a new site.
+KNOWN_SITE_PENALTY = 1.7  # The network's error variance outside the training period, over that in validation.
+NEW_SITE_PENALTY = 8.0  # The same at a new site.
 USUAL = Spread(level=0.4, drift=0.3, noise=0.15)  # What few sites or readings are drawn towards.
 
 
@@ -147,9 +147,12 @@ def _errors(
 
 
 def _blend(curve: float, network: float, noise: float, penalty: float, level_spread: float, sites: float) -> Blend:
-    """Weights the two by their precisions. The spread of levels counts `USUAL` as two more sites."""
-    curve, network = max(curve, 1e-6), max(penalty * network, 1e-6)
-    share = curve / (curve + network)
-    level = (1 - share) * level_spread**2
+    """Weights the two by their squared precisions, since their errors overlap and the better should prevail.
+
+    The spread of levels counts `USUAL` as two more sites.
+    """
+    share = 1 / (1 + (penalty * network / (curve + level_spread**2 + 1e-9)) ** 2)
+    drift = (1 - share) ** 2 * curve + share**2 * penalty * network
+    level = ((1 - share) * level_spread) ** 2
     level += (USUAL.level**2 - level) * 2 / (2 + sites)
-    return Blend(share, Spread(level**0.5, max((share * network) ** 0.5, 0.01), max(noise**0.5, 0.01)))
+    return Blend(share, Spread(level**0.5, max(drift**0.5, 0.01), max(noise**0.5, 0.01)))

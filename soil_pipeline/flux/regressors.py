@@ -14,7 +14,7 @@ from soil_pipeline.flux.conditions import Conditions
 
 # A site's own response, which never changes.
 LASTING = {
-    "warmth": 0.3,
+    "warmth": 0.5,
     "warmth_squared": 0.5,
     "swing": 0.2,
     "warming_4h": 0.25,
@@ -24,17 +24,17 @@ LASTING = {
     "wetness_week": 0.5,
     "drought": 0.5,
     "wetting": 0.5,
-    "wetter_6h": 0.75,
-    "wetter_day": 0.75,
+    "wetter_6h": 0.5,
+    "wetter_day": 0.5,
     "wetter_week": 0.25,
     "wetter_month": 0.25,
-    "rewetted_day": 0.75,
-    "season_sin": 0.3,
-    "season_cos": 0.3,
+    "rewetted_day": 0.5,
+    "season_sin": 0.4,
+    "season_cos": 0.4,
     "half_year_sin": 0.18,
     "half_year_cos": 0.18,
-    "hour_sin": 0.35,
-    "hour_cos": 0.35,
+    "hour_sin": 0.3,
+    "hour_cos": 0.3,
 }
 # Weights that wander: the column, the deviation, and the days in which the weight forgets its past.
 DRIFTING = (
@@ -53,11 +53,13 @@ SMOOTH = {
     "wetter_day": 0.7,
     "wetter_week": 1.0,
     "wetter_month": 1.0,
+    "wetting": 0.7,
+    "warming_week": 1.5,
     "hour_sin": 1.5,
     "hour_cos": 1.5,
 }
 SMOOTH_DEVIATION = 0.5
-SMOOTH_WAVES = 48  # Random Fourier features (Rahimi and Recht 2007), each with a sine and a cosine.
+SMOOTH_WAVES = 64  # Random Fourier features (Rahimi and Recht 2007), each with a sine and a cosine.
 _FREQUENCIES = np.random.default_rng(0).standard_normal((len(SMOOTH), SMOOTH_WAVES), np.float32)
 COLUMNS = 1 + len(LASTING) + 2 * SMOOTH_WAVES
 STEPS_AT_ONCE = 4096

@@ -27,6 +27,7 @@ from soil_pipeline.workflow.site_table import site_context
 from soil_pipeline.workflow.weather import with_cached_era5
 
 if TYPE_CHECKING:
+    from soil_pipeline.flux.estimate import Estimate
     from soil_pipeline.flux.model import FluxModel
 
 log = logging.getLogger(__name__)
@@ -61,24 +62,26 @@ def predict(
     given = file_records(home, paths, sites, site, model.step_minutes)
     traces = asked = as_traces(given)
     require_drivers(model, asked)
-    known, wanted = None, None
+    known = wanted = None
     if history := _history(home, sites, list(given), model.step_minutes):
         traces = as_traces(joined(given, history))
         wanted = _steps_of(asked, has_drivers(asked, model.settings.input_mode), traces)
         if _contradicts(given, history, drivers_of(model.settings.input_mode)):
             log.info("The files' drivers differ from the inbox's, so they are taken as a scenario.")
             known = as_traces(joined(history, given))
-    table = prediction_table(model, model.estimate(traces, known), wanted)
-    note_limits(model, known or traces)
+    estimate = model.estimate(traces, known)
+    table = prediction_table(model, estimate, wanted)
+    note_limits(model, estimate)
     if target:
         write_table(table, target)
     return table
 
 
-def note_limits(model: "FluxModel", traces: TraceSet) -> None:
+def note_limits(model: "FluxModel", estimate: "Estimate") -> None:
     """Tells the user where the prediction rests on little."""
     if model.packaged:
         log.info("The champion is the packaged base model, calibrated on this home's readings.")
+    traces = estimate.target.traces
     driven = has_drivers(traces, model.settings.input_mode)
     read = driven & np.isfinite(traces.channel("flux"))
     steps = dict(traces.site_steps())
@@ -89,6 +92,10 @@ def note_limits(model: "FluxModel", traces: TraceSet) -> None:
             "Site %s is new to the model and has no flux reading at a step with drivers, so its level is a guess.",
             listed(blind),
         )
+    if estimate.known is None and len(wild := np.flatnonzero(read & ~estimate.outputs["measured"])):
+        sites = traces.about["site"][np.searchsorted(traces.bounds, wild, side="right") - 1]
+        places = [f"{site} at {time} UTC" for site, time in zip(sites, traces.time[wild], strict=True)]
+        log.warning("Set aside, as far from what the site's other readings predict: the flux of %s.", listed(places))
     if outside := [f"{site}: {', '.join(names)}" for site, names in model.outside_training(traces).items() if names]:
         log.warning("Some inputs lie outside what the model was trained on: %s.", listed(outside))
 

@@ -84,8 +84,8 @@ def _store(folder: Path, model: "FluxModel", traces: TraceSet, zones: dict[str, 
 
     traces = without_simulated_flux(traces)
     require_drivers(model, traces)
-    note_limits(model, traces)
     estimate = model.estimate(traces)
+    note_limits(model, estimate)
     totals = carbon_totals(estimate, zones, ["month", "year", "all"])
     tables = {
         "visits": leave_visits_out(estimate),

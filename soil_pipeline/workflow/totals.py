@@ -49,11 +49,12 @@ def totals(
     model = load_version(home, tracker, champion_version(home, tracker))
     traces = _traces_now(home, model.step_minutes)
     require_drivers(model, traces)
-    table = carbon_totals(model.estimate(traces), zones_of(home), [by], first, last)[by].assign(origin=model.origin)
+    estimate = model.estimate(traces)
+    table = carbon_totals(estimate, zones_of(home), [by], first, last)[by].assign(origin=model.origin)
     if table.empty:
         days = traces.time.astype("datetime64[D]")
         raise SoilError(f"No site has drivers on those days. The readings run from {days.min()} to {days.max()}.")
-    note_limits(model, traces)
+    note_limits(model, estimate)
     if target:
         write_table(table, target)
     return table

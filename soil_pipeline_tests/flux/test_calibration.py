@@ -1,0 +1,145 @@
+"""The packaged model, calibrated at sites whose flux follows a law that it was not trained on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from soil_pipeline.flux.conditions import conditions_of
+from soil_pipeline.flux.metrics import score
+from soil_pipeline.flux.tasks import hidden_readings
+from soil_pipeline.flux.totals import carbon_totals
+from soil_pipeline.flux.visits import leave_visits_out
+from soil_pipeline.workflow.base_model import base_model
+from soil_pipeline_tests.homes import readings, traces_of
+
+TABLE = readings("field", start="2023-03-01", days=150, level=7.0)
+TRUE = TABLE["flux"].to_numpy()
+VISITS = np.arange(12) * (24 * 12 + 2) + 130
+GRAMS_PER_HOUR = 12.011e-6 * 3600
+
+
+@pytest.fixture(scope="module")
+def model():
+    return base_model("sensor", 60)
+
+
+def seeing(rows, flux=TRUE):
+    return traces_of(TABLE.assign(flux=pd.Series(flux).iloc[rows]))
+
+
+def test_twelve_visits_find_the_level_and_narrow_the_interval(model):
+    blind, visited = (model.predict(seeing(rows)) for rows in ([], VISITS))
+    assert score(TRUE, blind["flux"]).r2 < 0
+    assert score(TRUE, visited["flux"]).r2 > 0.6
+    assert np.mean((visited["flux_lo"] < TRUE) & (visited["flux_hi"] > TRUE)) > 0.85
+    assert np.mean(visited["flux_hi"] / visited["flux"]) < np.mean(blind["flux_hi"] / blind["flux"])
+
+
+def test_a_gap_is_filled_and_the_readings_are_kept(model):
+    gap = np.arange(1500, 1836)
+    outputs = model.predict(seeing(np.delete(np.arange(len(TRUE)), gap)))
+    assert np.flatnonzero(~outputs["measured"]).tolist() == gap.tolist()
+    np.testing.assert_allclose(np.delete(outputs["flux"], gap), np.delete(TRUE, gap), rtol=1e-6)
+    assert score(TRUE[gap], outputs["flux"][gap]).r2 > 0.8
+
+
+@pytest.mark.parametrize("wild", [95.0, 0.0])
+def test_one_wild_visit_is_set_aside(model, wild):
+    spoilt = TRUE.copy()
+    spoilt[VISITS[5]] = wild
+    clean, outputs = (model.predict(seeing(VISITS, flux)) for flux in (TRUE, spoilt))
+    assert score(TRUE, outputs["flux"]).r2 > score(TRUE, clean["flux"]).r2 - 0.05
+    assert np.flatnonzero(outputs["measured"]).tolist() == np.delete(VISITS, 5).tolist()
+
+
+@settings(max_examples=25)
+@given(
+    flux=st.lists(st.floats(-5, 100, width=32), max_size=5),
+    hours=st.integers(5, 200),
+    t_soil=st.floats(-60, 80),
+    theta_soil=st.floats(0, 1),
+)
+def test_any_possible_readings_give_an_ordered_interval(model, flux, hours, t_soil, theta_soil):
+    table = TABLE.head(hours).assign(t_soil=t_soil, theta_soil=theta_soil, flux=np.nan)
+    table.loc[np.arange(len(flux)) * (hours // 5), "flux"] = flux
+    estimate = model.estimate(traces_of(table))
+    bounds = np.array([np.zeros(hours), *(estimate.outputs[name] for name in ("flux_lo", "flux", "flux_hi"))])
+    assert np.isfinite(bounds).all()
+    assert (np.diff(bounds, axis=0) >= 0).all()
+    assert np.isfinite(estimate.carbon(np.zeros(hours, int))).all()
+
+
+def test_without_readings_an_hour_does_not_depend_on_where_the_file_ends(model):
+    whole, start = (model.predict(traces_of(TABLE.head(hours).drop(columns="flux"))) for hours in (3000, 333))
+    np.testing.assert_allclose(whole["flux"][:333], start["flux"], rtol=1e-4)
+
+
+def test_a_forecast_reads_only_the_known_flux(model):
+    past = traces_of(TABLE.head(2000))
+    honest, spoilt = (model.predict(seeing(slice(None), TRUE * factor), known=past) for factor in (1, 3))
+    np.testing.assert_array_equal(honest["flux"], spoilt["flux"])
+    assert honest["flux"][2000:2500].mean() == pytest.approx(TRUE[2000:2500].mean(), rel=0.15)
+
+
+def test_a_site_does_not_depend_on_the_others(model):
+    alone = model.predict(seeing(VISITS))
+    both = model.predict(traces_of(pd.concat([TABLE.assign(flux=TABLE["flux"].iloc[VISITS]), readings("other")])))
+    np.testing.assert_allclose(both["flux_hi"][: len(TABLE)], alone["flux_hi"], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("mode", "step"), [("sensor", 30), ("sensor", 180), ("era5", 60)])
+def test_the_base_model_works_in_other_modes_and_steps(model, mode, step):
+    table = TABLE.assign(t_soil_era5=TABLE["t_soil"], theta_soil_era5=TABLE["theta_soil"], ssrd=0.0)
+    table = table.drop(columns=["flux", *(["t_soil", "theta_soil"] if mode == "era5" else [])])
+    flux = base_model(mode, step).predict(traces_of(table, step_minutes=step))["flux"]
+    assert np.nanmean(flux) == pytest.approx(model.predict(seeing([]))["flux"].mean(), rel=0.02)
+
+
+def test_inputs_outside_training_are_named(model):
+    assert model.outside_training(traces_of(TABLE)) == {"field": []}
+    assert model.outside_training(traces_of(TABLE.assign(theta_soil=0.9))) == {"field": ["theta_soil"]}
+
+
+def test_the_exponential_mean_is_pandas():
+    (trace,) = conditions_of(traces_of(TABLE.drop(range(100, 400))), "sensor")
+    expected = pd.Series(trace.temperature).ewm(alpha=1 - np.exp(-1 / 4)).mean().where(trace.driven)
+    np.testing.assert_allclose(trace.usual(trace.temperature, 4), expected, rtol=1e-5)
+
+
+def test_totals_follow_local_days_and_say_what_they_cover(model):
+    table = TABLE.head(24 * 20).assign(flux=2.0).drop(range(24 * 14 + 4, 24 * 15 + 11))
+    totals = carbon_totals(model.estimate(traces_of(table)), {"field": "America/New_York"}, ["day", "month", "all"])
+    days = totals["day"].set_index("period")
+    hours = {"2023-02-28": 5, "2023-03-01": 24, "2023-03-12": 23, "2023-03-15": np.nan, "2023-03-16": 17}
+    np.testing.assert_allclose(days["total"][list(hours)], np.array([*hours.values()]) * 2 * GRAMS_PER_HOUR, rtol=1e-5)
+    np.testing.assert_allclose(days["covered"][list(hours)], [5 / 24, 1, 1, 0, 17 / 24], rtol=1e-5)
+    assert totals["month"]["covered"].tolist() == pytest.approx([5 / (28 * 24), (len(table) - 5) / (31 * 24 - 1)])
+    assert totals["all"]["total"].item() == pytest.approx(days["total"].sum())
+
+
+def test_errors_that_last_do_not_average_out_of_a_total(model):
+    estimate = model.estimate(seeing(VISITS))
+    totals = carbon_totals(estimate, {"field": "UTC"}, ["day", "all"])
+    widths = {kind: table["total_hi"] - table["total_lo"] for kind, table in totals.items()}
+    assert 2 * np.linalg.norm(widths["day"]) < widths["all"].item() < widths["day"].sum()
+    assert totals["all"]["total_lo"].item() < TRUE.sum() * GRAMS_PER_HOUR < totals["all"]["total_hi"].item()
+
+
+def test_a_visit_that_is_left_out_cannot_inform_its_own_prediction(model):
+    changed = TRUE.copy()
+    changed[VISITS[3]] *= 1.5
+    first, second = (leave_visits_out(model.estimate(seeing(VISITS, flux))) for flux in (TRUE, changed))
+    assert np.isclose(first["flux"], second["flux"], rtol=1e-6).tolist() == [visit == 3 for visit in range(12)]
+
+
+def test_the_tasks_hide_what_they_say():
+    traces = traces_of(TABLE.head(24 * 140))
+    hidden = hidden_readings(replace(traces, about=traces.about | {"lon": np.zeros(1)}), np.ones(24 * 140, bool))
+    hours = np.flatnonzero(~hidden["spot"]) % 24
+    assert len(hours) == 12
+    assert ((hours >= 8) & (hours <= 16)).all()
+    assert (hidden["gap"].mean(), hidden["tail"][-1], hidden["tail"].mean()) == (0.2, True, 0.25)
