@@ -165,7 +165,7 @@ class Posterior:
         surprise = np.abs(residual) / unexplained / np.sqrt(expected)
         surprise /= max(1.0, float(np.median(surprise)) / 0.675)
         odds = np.exp(np.minimum(surprise**2 - WILD_SIGMAS**2, 30) / 2)
-        after = self.noise / (self.noise + expected * odds)
+        after = self.usual_noise / (self.usual_noise + expected * odds)
         # A wild visit makes its neighbours look wild too, so a round doubts only the worst that are still trusted.
         trusted = before > 0.5
         after = np.where(trusted & (surprise < 0.9 * surprise.max(where=trusted, initial=0)), before, after)

@@ -1,6 +1,7 @@
 """A trained flux model, with everything that it needs to predict."""
 
 import json
+from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from soil_pipeline.flux.inference import infer
 from soil_pipeline.flux.network import FluxNetwork, Shape, Weights
 from soil_pipeline.flux.prior import Prior
 from soil_pipeline.traces.traceset import TraceSet
+
+STEPS_AT_ONCE = 1_500_000  # The network's inputs take far more memory than the traces do.
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,15 @@ class FluxModel:
 
     def outputs(self, traces: TraceSet, only: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """What the network says at each step, as `infer` describes it. It reads none of the traces' flux."""
-        network = FluxNetwork.of(self.shape, self.weights)
-        if not self.packaged:
-            return infer(network, make_examples(traces, self.settings, self.sites), only)
-        probes, hour = _as_hourly_probes(traces, self.settings.input_mode)
-        outputs = infer(network, make_examples(probes, replace(self.settings, input_mode="sensor"), []))
-        return {name: np.where(hour >= 0, values[hour], np.nan) for name, values in outputs.items()}
+        network, batch = FluxNetwork.of(self.shape, self.weights), traces.bounds[:-1] // STEPS_AT_ONCE
+        results: dict[str, np.ndarray] = defaultdict(lambda: np.full(traces.bounds[-1], np.nan, np.float32))
+        for chosen in (batch == number for number in np.unique(batch)):
+            steps = traces.per_step(chosen)
+            if only is None or only[steps].any():
+                part = self._run(network, traces.select(chosen), None if only is None else only[steps])
+                for name, values in part.items():
+                    results[name][steps] = values
+        return dict(results)
 
     def estimate(self, traces: TraceSet, known: TraceSet | None = None, only: np.ndarray | None = None) -> Estimate:
         """The flux of `traces`, calibrated on their own readings, or else on the same sites' in `known`.
@@ -55,6 +61,13 @@ class FluxModel:
     def predict(self, traces: TraceSet, known: TraceSet | None = None) -> dict[str, np.ndarray]:
         return self.estimate(traces, known).outputs
 
+    def _run(self, network: FluxNetwork, traces: TraceSet, only: np.ndarray | None) -> dict[str, np.ndarray]:
+        if not self.packaged:
+            return infer(network, make_examples(traces, self.settings, self.sites), only)
+        probes, hour = _as_hourly_probes(traces, self.settings.input_mode)
+        outputs = infer(network, make_examples(probes, replace(self.settings, input_mode="sensor"), []))
+        return {name: np.where(hour >= 0, values[hour], np.nan) for name, values in outputs.items()}
+
     def _expected(self, traces: TraceSet, only: np.ndarray | None = None) -> Expected:
         outputs = self.outputs(traces, only)
         flux = self.prior.flux(traces, self.settings.input_mode, outputs["flux"])
@@ -63,11 +76,11 @@ class FluxModel:
     def outside_training(self, traces: TraceSet) -> dict[str, list[str]]:
         """For each site, the properties, and the drivers in a tenth of its steps, that lie out of range."""
         found = {}
+        channels = {name: traces.channel(name) for name in self.ranges if name not in PROPERTIES}
         for site, steps in traces.site_steps():
             own = traces.about["site"] == site
             values = {
-                name: traces.about[name][own] if name in PROPERTIES else traces.channel(name)[steps]
-                for name in self.ranges
+                name: traces.about[name][own] if name in PROPERTIES else channels[name][steps] for name in self.ranges
             }
             found[site] = [name for name, limits in self.ranges.items() if _share_outside(values[name], *limits) > 0.1]
         return found

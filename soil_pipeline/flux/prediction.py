@@ -33,8 +33,9 @@ def prediction_table(model: FluxModel, estimate: Estimate, wanted: np.ndarray | 
         columns["colonized"] = colonized_probability(traces, outputs)
         columns["colonized_at"] = pd.DatetimeIndex(traces.per_step(colonization_dates(traces, outputs)), tz="UTC")
     rows = np.isfinite(outputs["flux"]) if wanted is None else np.isfinite(outputs["flux"]) & wanted
-    table = as_table(traces, columns)[rows].reset_index(drop=True)
-    outside = {site: ", ".join(names) for site, names in model.outside_training(traces).items()}
-    return table.assign(
-        site=table["site"].astype("str"), outside=table["site"].map(outside).astype("str"), origin=model.origin
-    )
+    table = as_table(traces, columns)
+    table = table if rows.all() else table[rows].reset_index(drop=True)
+    sites, site = table["site"].cat.categories, table["site"].cat.codes
+    outside = model.outside_training(traces)
+    texts = {"site": sites, "outside": [", ".join(outside[name]) for name in sites]}
+    return table.assign(**{name: pd.array(each, "str").take(site) for name, each in texts.items()}, origin=model.origin)
