@@ -20,12 +20,12 @@ from soil_pipeline.workflow.training import final_result, train_and_register
 from soil_pipeline_tests.homes import command, configure, measured_home, readings
 
 SITES = ("north", "south")
-POOR, GOOD = {"steps": 1, "members": 1}, {"steps": 40, "members": 1}
 
 
-def retrain(home, model, **tables):
+def retrain(home, seed=0, **tables):
     """Trains with these settings, and returns the number of the champion after that."""
-    home = configure(home.root, model=model, **tables)
+    model = {"steps": 20, "members": 1, "seed": seed}
+    home = configure(home.root, model=model, inbox={"settle_seconds": 0}, **tables)
     build_traces(home)
     train_and_register(home, Tracker(home))
     return choose_champion(home, Tracker(home)).number
@@ -37,10 +37,11 @@ def write_inbox(home, table):
 
 @pytest.fixture(scope="module")
 def two_versions(tmp_path_factory):
-    """Version 1 is poor, and version 2 is good."""
-    home = measured_home(tmp_path_factory.mktemp("two"), SITES, inbox={"settle_seconds": 0})
-    for model in (POOR, GOOD):
-        retrain(home, model)
+    """Version 1 learned a flux that is twice too high, and version 2 the right one."""
+    home = measured_home(tmp_path_factory.mktemp("two"), SITES)
+    for level in (4, 2):
+        write_inbox(home, pd.concat(readings(site, level=level) for site in SITES))
+        retrain(home)
     return Home.open(home.root)
 
 
@@ -75,39 +76,50 @@ def test_the_report_shows_the_comparison_and_the_decision(two_versions):
 
 
 def test_a_worse_model_is_judged_once_and_the_champion_stays(home):
-    assert [retrain(home, POOR | {"seed": 1}) for _ in range(2)] == [2, 2]
+    table = pd.concat(map(readings, SITES))
+    write_inbox(home, table.assign(flux=table["flux"] * np.where(kept_out(table["time"].to_numpy()), 1, 2)))
+    assert [retrain(home) for _ in range(2)] == [2, 2]
     assert [(decision.challenger, decision.promoted) for decision in history(Tracker(home))[2:]] == [(3, False)]
 
 
 def test_the_users_choice_yields_only_to_a_new_model(home):
     assert soil_pipeline.promote(1, home) == 1
-    assert retrain(home, GOOD) == 1
-    assert retrain(home, GOOD | {"seed": 1}) == 3
+    assert retrain(home) == 1
+    assert retrain(home, seed=1) == 3
 
 
 def test_an_alias_moved_in_mlflow_is_the_users_choice(home):
     Tracker(home).client.set_registered_model_alias("soil-flux", "champion", "1")
-    assert retrain(home, GOOD) == 1
+    assert retrain(home) == 1
 
 
 def test_deleting_a_wrong_file_brings_the_earlier_model_back(home):
     right = pd.read_csv(home.inbox / "readings.csv", dtype=str)
     write_inbox(home, pd.concat(readings(site, level=6) for site in SITES))
-    assert retrain(home, GOOD) == 3
+    assert retrain(home) == 3
     write_inbox(home, right)
-    assert retrain(home, GOOD) == 2
+    assert retrain(home) == 2
 
 
 def test_with_too_few_kept_out_readings_the_champion_stays(home):
     table = pd.concat(readings(site, level=6) for site in SITES)
     write_inbox(home, table.assign(flux=table["flux"].mask(kept_out(table["time"].to_numpy()))))
-    assert retrain(home, GOOD) == 2
+    assert retrain(home) == 2
     assert "needs 10 flux readings" in history(Tracker(home))[-1].reason
     assert soil_pipeline.compare(2, 3, home)["n"].tolist() == [0, 0]
 
 
+def test_the_base_model_gives_way_to_the_first_trained_one(tmp_path):
+    home, table = measured_home(tmp_path, ["north"]), readings("north")
+    write_inbox(home, table.assign(flux=table["flux"][:5]))
+    assert retrain(home) == 1
+    write_inbox(home, table.assign(flux=table["flux"].mask(kept_out(table["time"].to_numpy()))))
+    assert retrain(home) == 2
+    assert "base model" in history(Tracker(home))[-1].reason
+
+
 def test_a_champion_that_cannot_run_is_replaced(home):
-    assert retrain(home, POOR, data={"step_minutes": 120}) == 3
+    assert retrain(home, data={"step_minutes": 120}) == 3
     assert "step of 60 minutes" in history(Tracker(home))[-1].reason
     assert soil_pipeline.compare(2, 3, home.root)["rmse"].isna().tolist() == [True, False]
 
