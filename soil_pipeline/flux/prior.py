@@ -5,7 +5,7 @@ So it is averaged with a smooth response curve, each weighted by its precision o
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ RESPONSE_RIDGE = 0.3
 LEVEL_RIDGE = 3.0
 READINGS_PER_SITE = 300
 LEAST_VALIDATION_READINGS = 10
+FAMILIAR_READINGS = 200
 MOST_SITES = 100
 KNOWN_SITE_PENALTY = 1.7  # The network's error variance outside the training period, over that in validation.
 NEW_SITE_PENALTY = 8.0  # The same at a new site.
@@ -35,11 +36,12 @@ class Blend(NamedTuple):
 class Prior:
     response: list[float]  # The weights of `response_terms` in the logarithm of flux.
     levels: dict[str, float]  # What each training site adds to that logarithm.
-    known: Blend  # At those sites.
+    familiar: list[str]  # The sites with a long enough record to have taught the network more than a few hours.
+    known: Blend  # At those.
     new: Blend  # At any other.
 
     def blend(self, site: str) -> Blend:
-        return self.known if site in self.levels else self.new
+        return self.known if site in self.familiar else self.new
 
     def flux(self, traces: TraceSet, mode: InputMode, network: np.ndarray) -> np.ndarray:
         """The expected flux at each step, given the network's."""
@@ -51,9 +53,9 @@ class Prior:
         return flux
 
     @classmethod
-    def from_json(cls, card: dict) -> "Prior":
+    def from_json(cls, card: dict[str, Any]) -> "Prior":
         blends = (Blend(share, Spread(*spread)) for share, spread in (card["known"], card["new"]))
-        return cls(card["response"], card["levels"], *blends)
+        return cls(card["response"], card["levels"], card["familiar"], *blends)
 
 
 def response_terms(trace: Conditions) -> np.ndarray:
@@ -103,7 +105,8 @@ def fit_prior(
     new = _blend(
         *variances, penalty=NEW_SITE_PENALTY, level_spread=level_spread, sites=len(set(map(groups.get, levels)))
     )
-    return Prior(response.tolist(), levels, known, new)
+    familiar = [site for site, rows in training.items() if len(rows) >= FAMILIAR_READINGS]
+    return Prior(response.tolist(), levels, familiar, known, new)
 
 
 def _fit_response(

@@ -68,7 +68,7 @@ def train_base_model(data: Path, out: Path) -> None:
     split = Splitter(traces, SETTINGS).around("final", "all", test=np.zeros(traces.bounds[-1], bool))
     ((_, model),) = fit_models(traces, [split], SETTINGS, train_all)
     out.mkdir(parents=True, exist_ok=True)
-    anonymous = replace(model.prior, levels={})
+    anonymous = replace(model.prior, levels={}, familiar=[])
     replace(model, prior=anonymous, packaged=True, data_fingerprint=traces_fingerprint(traces)).save(out)
     lines = dict.fromkeys(f"- {row.site_name}: {row.contributors}\n" for row in credits.itertuples())
     with published(out / "CREDITS.md") as draft:

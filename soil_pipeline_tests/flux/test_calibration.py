@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from soil_pipeline.flux.conditions import conditions_of
 from soil_pipeline.flux.metrics import score
+from soil_pipeline.flux.prior import fit_prior, response_terms
 from soil_pipeline.flux.tasks import hidden_readings
 from soil_pipeline.flux.totals import carbon_totals
 from soil_pipeline.flux.visits import leave_visits_out
@@ -143,3 +144,14 @@ def test_the_tasks_hide_what_they_say():
     assert len(hours) == 12
     assert ((hours >= 8) & (hours <= 16)).all()
     assert (hidden["gap"].mean(), hidden["tail"][-1], hidden["tail"].mean()) == (0.2, True, 0.25)
+
+
+def test_the_network_prevails_where_it_is_better_but_not_at_a_site_of_visits():
+    traces = traces_of(pd.concat([readings("chambers"), TABLE.assign(flux=TABLE["flux"].iloc[VISITS])]))
+    terms = np.concatenate([response_terms(trace) for trace in conditions_of(traces, "sensor")])
+    flux, step = traces.channel("flux"), np.arange(traces.bounds[-1])
+    held = (step > 600) & (step < 900)
+    good, bad = (fit_prior(traces, terms, ~held, held, network) for network in (flux, np.full_like(flux, 2)))
+    assert good.known.network_share > 0.9 > 0.2 > bad.known.network_share > bad.new.network_share
+    assert (bad.blend("chambers"), bad.blend("field")) == (bad.known, bad.new)
+    assert bad.levels["field"] > bad.levels["chambers"]
