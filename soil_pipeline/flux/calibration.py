@@ -65,7 +65,7 @@ class _Sums(NamedTuple):
     coupling: np.ndarray  # [node, drifting, lasting]
     gram: np.ndarray  # [lasting, lasting]
     worth: float  # How many independent readings they are worth.
-    count: int
+    readings: int
 
 
 class Posterior:
@@ -84,7 +84,7 @@ class Posterior:
                 break
             self._solve(sums := self._sum_up())
         self.worth = sums.worth
-        if sums.count:
+        if sums.readings:
             self.restlessness, self.noise = self._match_the_site(sums)
 
     def along(self, regressors: Regressors, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -189,7 +189,7 @@ class Posterior:
         decided = max(link.size + COLUMNS - np.sum(diagonal * own + 2 * link * across) - squares(self.root, tied), 0)
         weights = squares(self.lasting, self.drifting)
         residuals = self.usual_noise * max(self.misfit - weights, 0)
-        left = sums.worth * max(1 - decided / sums.count, 0)
+        left = sums.worth * max(1 - decided / sums.readings, 0)
         return (
             max(float((weights + PRIOR_WORTH) / (decided + PRIOR_WORTH)), CALMEST),
             float((residuals + PRIOR_WORTH * self.usual_noise) / (left + PRIOR_WORTH)),

@@ -1,5 +1,7 @@
 """Predictions as the table that users get."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,8 @@ from soil_pipeline.flux.features import has_drivers
 from soil_pipeline.flux.model import FluxModel
 from soil_pipeline.traces.store import as_table
 from soil_pipeline.traces.traceset import TraceSet
+
+_SHOWN = ("flux", "flux_lo", "flux_hi", "measured", "mbc", "soc")
 
 
 def require_drivers(model: FluxModel, traces: TraceSet) -> None:
@@ -26,9 +30,7 @@ def require_drivers(model: FluxModel, traces: TraceSet) -> None:
 def prediction_table(model: FluxModel, estimate: Estimate, wanted: np.ndarray | None = None) -> pd.DataFrame:
     """One row for each (`wanted`) step with drivers, in the columns that docs/predictions.md describes."""
     traces, outputs = estimate.target.traces, estimate.outputs
-    columns = {
-        name: outputs[name] for name in ("flux", "flux_lo", "flux_hi", "measured", "mbc", "soc") if name in outputs
-    }
+    columns: dict[str, Any] = {name: outputs[name] for name in _SHOWN if name in outputs}
     if "colonization" in outputs:
         columns["colonized"] = colonized_probability(traces, outputs)
         columns["colonized_at"] = pd.DatetimeIndex(traces.per_step(colonization_dates(traces, outputs)), tz="UTC")

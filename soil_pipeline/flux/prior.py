@@ -1,7 +1,7 @@
 """What a model expects at a site before it has read any of that site's flux.
 
 The network fits its training sites closely, but on measured flux little of that carries over to a new site.
-So it is averaged with a smooth response curve, each weighted by its precision on the validation readings.
+So it is averaged with a smooth response curve, weighted by how well each does on the validation readings.
 """
 
 from dataclasses import dataclass
@@ -25,6 +25,14 @@ MOST_SITES = 100
 KNOWN_SITE_PENALTY = 1.7  # The network's error variance outside the training period, over that in validation.
 NEW_SITE_PENALTY = 8.0  # The same at a new site.
 USUAL = Spread(level=0.4, drift=0.3, noise=0.15)  # What few sites or readings are drawn towards.
+
+
+class Errors(NamedTuple):
+    """Variances on `offset_log`'s scale. The curve's and the network's are without the readings' own noise."""
+
+    curve: float
+    network: float
+    noise: float
 
 
 class Blend(NamedTuple):
@@ -100,11 +108,10 @@ def fit_prior(
             curve, typical = np.exp(terms[held] @ response + levels[site]), max(float(flux[rows].mean()), 1e-3)
             close = np.diff(held) <= traces.steps_in(VISIT_HOURS)
             errors.append(_errors(flux[held], curve, network[held], typical, close))
-    variances = np.median(errors, axis=0).tolist() if errors else (USUAL.drift**2, USUAL.drift**2, USUAL.noise**2)
-    known = _blend(*variances, penalty=KNOWN_SITE_PENALTY, level_spread=0, sites=np.inf)
-    new = _blend(
-        *variances, penalty=NEW_SITE_PENALTY, level_spread=level_spread, sites=len(set(map(groups.get, levels)))
-    )
+    usual = Errors(USUAL.drift**2, USUAL.drift**2, USUAL.noise**2)
+    median = Errors._make(np.median(errors, axis=0).tolist()) if errors else usual
+    known = _blend(median, KNOWN_SITE_PENALTY, level_spread=0, groups=np.inf)
+    new = _blend(median, NEW_SITE_PENALTY, level_spread, groups=len({groups[site] for site in levels}))
     familiar = [site for site, rows in training.items() if len(rows) >= FAMILIAR_READINGS]
     return Prior(response.tolist(), levels, familiar, known, new)
 
@@ -133,29 +140,25 @@ def _fit_response(
     return response, float(np.sqrt(np.mean(offset_log(ratios, 1, 1) ** 2)))
 
 
-def _errors(
-    flux: np.ndarray, curve: np.ndarray, network: np.ndarray, typical: float, close: np.ndarray
-) -> tuple[float, float, float]:
-    """One site's variances: of the curve's and the network's errors, and of the readings' own noise.
-
-    Noise shows between neighbouring readings that are `close` in time. Without any, it is taken as a fifth.
-    """
+def _errors(flux: np.ndarray, curve: np.ndarray, network: np.ndarray, typical: float, close: np.ndarray) -> Errors:
+    """One site's. Noise shows between readings that are `close` in time; without any, it is taken as a fifth."""
     of_curve, of_network = (offset_log(flux, predicted, typical) for predicted in (curve, network))
     noise = min(
         float(np.mean(np.diff(errors)[close] ** 2) / 2 if close.sum() >= 5 else np.mean(errors**2) / 5)
         for errors in (of_curve, of_network)
     )
     curve_error, network_error = (float(np.mean(errors**2)) for errors in (of_curve, of_network))
-    return max(curve_error - noise, 0.05 * curve_error), max(network_error - noise, 0.05 * network_error), noise
+    return Errors(max(curve_error - noise, curve_error / 20), max(network_error - noise, network_error / 20), noise)
 
 
-def _blend(curve: float, network: float, noise: float, penalty: float, level_spread: float, sites: float) -> Blend:
+def _blend(errors: Errors, penalty: float, level_spread: float, groups: float) -> Blend:
     """Weights the two by their squared precisions, since their errors overlap and the better should prevail.
 
-    The spread of levels counts `USUAL` as two more sites.
+    The spread of levels counts `USUAL` as two more groups of sites.
     """
+    curve, network, noise = errors
     share = 1 / (1 + (penalty * network / (curve + level_spread**2 + 1e-9)) ** 2)
     drift = (1 - share) ** 2 * curve + share**2 * penalty * network
     level = ((1 - share) * level_spread) ** 2
-    level += (USUAL.level**2 - level) * 2 / (2 + sites)
+    level += (USUAL.level**2 - level) * 2 / (2 + groups)
     return Blend(share, Spread(level**0.5, max(drift**0.5, 0.01), max(noise**0.5, 0.01)))

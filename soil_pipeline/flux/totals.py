@@ -53,9 +53,9 @@ def carbon_totals(
                 names, firsts = np.unique(units.astype(f"datetime64[{_UNITS[kind]}]"), return_index=True)
                 edges = np.append(names, names[-1] + 1).astype("datetime64[D]")
                 edges = edges.clip(edges[0] if first is None else first, edges[-1] if last is None else last + 1)
-            grouped = (np.add.reduceat(values[:, own], firsts, axis=1) for values in (sums, draws))
+            summed, drawn = (np.add.reduceat(values[:, own], firsts, axis=1) for values in (sums, draws))
             steps_in_period = _minutes_between(edges, zones[site]) / traces.step_minutes
-            tables[kind].append(_rows(site, names.astype(str), *grouped, steps_in_period))
+            tables[kind].append(_rows(site, names.astype(str), summed, drawn, steps_in_period))
     return {
         kind: pd.concat(rows or [pd.DataFrame(columns=COLUMNS)], ignore_index=True) for kind, rows in tables.items()
     }

@@ -47,7 +47,7 @@ class Series:
 
     def table(self, name: str, sites: list[str] | None = None) -> pd.DataFrame:
         """`predictions`, `totals`, `visits` or `sites`, for all sites or some."""
-        return pd.read_parquet(self.folder / f"{name}.parquet", filters=sites and [("site", "in", sites)])
+        return pd.read_parquet(self.folder / f"{name}.parquet", filters=[("site", "in", sites)] if sites else None)
 
 
 def write_series(home: Home, tracker: Tracker) -> Series:
