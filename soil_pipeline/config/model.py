@@ -16,7 +16,7 @@ class ModelSettings(Section):
     site_embedding: bool = setting(True, "Learn a small vector for each training site.")
     members: int = setting(2, "Networks in the ensemble.", ge=1, le=64)
     steps: int | None = setting(None, "Optimizer steps. Unset, they follow the amount of data.", ge=1)
-    learning_rate: float = setting(0.006, "The peak of the learning rate.", gt=0)
+    learning_rate: float = setting(0.01, "The peak of the learning rate.", gt=0)
     colonization_weight: float = setting(0.5, "Weight of the colonization loss; flux has 1.", ge=0)
     biomass_weight: float = setting(0.05, "Weight of the microbial biomass loss.", ge=0)
     soc_weight: float = setting(0.01, "Weight of the soil organic carbon loss.", ge=0)

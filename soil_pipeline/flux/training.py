@@ -21,6 +21,8 @@ LANES = 16
 CHUNK = 64
 CHECKS = 8
 SCALER_SAMPLE = 10_000
+LEVEL_SAMPLE = 50_000
+VALIDATION_LANES = 32
 VALIDATION_STEPS = 50_000
 
 # Is shown the network at each check, with the share of the training done since the last.
@@ -50,10 +52,13 @@ class Trained(NamedTuple):
     curve: list[Check]
 
 
-def default_steps(labelled_steps: int) -> int:
-    """Grows with the square root of the data, because neighbouring hours say much the same."""
-    # In steps of 200, so that most folds of a pass end together.
-    return 200 * int(np.clip(round(labelled_steps**0.5 / 100), 1, 30))
+def default_steps(labelled_steps: int, simulated: bool) -> int:
+    """Grows with the square root of the data, because neighbouring hours say much the same.
+
+    Simulated flux has no noise to overfit, and repays longer training. Rounding lets most folds of a pass
+    end together.
+    """
+    return 200 * int(np.clip((3 if simulated else 1) * labelled_steps**0.5 / 200, 1, 40))
 
 
 @tensor_cores()
@@ -106,16 +111,16 @@ class _Course(NamedTuple):
         rng = np.random.default_rng(task.seed)
         rows = np.flatnonzero(task.train & labelled)
         pieces = pieces_of(examples, task.train, labelled)
-        steps = settings.steps or default_steps(len(rows))
+        steps = settings.steps or default_steps(len(rows), examples.simulated)
         plan = training_plan(examples, pieces, (steps, LANES, CHUNK), rng)
         validation = _thinned(pieces_of(examples, task.validation, labelled), rng)
         checks = {-(-steps * number // CHECKS) for number in range(1, CHECKS + 1)}
         return cls(
             task.start_from or _first_weights(examples, rows, pieces, shape, task.seed),
-            _site_levels(examples, rows),
+            _site_levels(examples, rows[:: 1 + len(rows) // LEVEL_SAMPLE]),
             plan,
             one_cycle(settings.learning_rate, steps).astype(np.float32),
-            reading_plan(examples, validation, LANES, CHUNK),
+            reading_plan(examples, validation, VALIDATION_LANES, CHUNK),
             checks,
         )
 
@@ -159,7 +164,10 @@ class _Learner:
         self.optimizer = Optimizer(network)
         self.levels = torch.from_numpy(np.stack([course.levels for course in courses])).to(feed.device)
         self.term_weights = torch.tensor(term_weights(settings), device=feed.device)
-        self.train_state, self.validation_state = network.zero_state(CREWS * LANES), network.zero_state(LANES)
+        self.train_state, self.validation_state = (
+            network.zero_state(CREWS * LANES),
+            network.zero_state(VALIDATION_LANES),
+        )
         self.train_tally, self.validation_tally = torch.zeros(2, 2, len(courses), device=feed.device)
         self.learn_step, self.validation_step = Replayed(self._learn_step), Replayed(self._validation_step)
         self.best = self.optimizer.flat.clone()

@@ -20,6 +20,7 @@ SEASON_START_DAY = 85  # Of the year, north of the equator.
 DEPLOYMENT_DAYS = 42
 INOCULUM_SHARES = (0.03, 0.25)  # The range of a new biosensor's biomass, against the soil's reference biomass.
 _NO_TIME = np.datetime64("NaT", "s")
+_YEAR = np.timedelta64(1, "Y")
 _BATCH_VALUES = 4_000_000
 
 
@@ -68,8 +69,10 @@ def _deployments(weather: TraceSet, settings: SimulationSettings, days: int) -> 
     for number, (start, length, lat) in enumerate(
         zip(*(weather.about[name] for name in ("start", "length", "lat")), strict=True)
     ):
-        years = np.arange(start.astype("datetime64[Y]") - 1, (start + length * step).astype("datetime64[Y]") + 1)
-        dates = years.astype("datetime64[D]")[:, None] + phases + (182 if lat < 0 else 0)
+        years = np.arange(
+            start.astype("datetime64[Y]") - _YEAR, (start + length * step).astype("datetime64[Y]") + _YEAR
+        )
+        dates = years.astype("datetime64[D]")[:, None] + (phases + (182 if lat < 0 else 0)).astype("timedelta64[D]")
         first = ((dates.ravel() - start) / step).astype(int)
         offsets.append(first[(first >= 0) & (first + weather.steps_in(24 * DEPLOYMENT_DAYS) <= length)])
         sources.append(np.full(len(offsets[-1]), number))

@@ -121,7 +121,7 @@ def test_a_model_learns_the_same_in_company_as_alone_on_a_cpu(examples):
 
 
 def test_each_model_has_its_own_stopping_point(examples, monkeypatch):
-    monkeypatch.setattr(training, "default_steps", lambda labelled: 8 if labelled < 400 else 16)
+    monkeypatch.setattr(training, "default_steps", lambda labelled, _: 8 if labelled < 400 else 16)
     whole = task_on(examples, 2)
     tasks = [replace(whole, train=whole.train & (np.arange(len(whole.train)) % 2 == 0)), whole]
     results = train(examples, tasks, shape_of(examples), replace(SETTINGS, steps=None), DEVICE)
