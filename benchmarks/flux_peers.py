@@ -11,6 +11,7 @@ from soil_pipeline.traces.traceset import TraceSet
 MEMORY_HOURS = (6, 24, 168, 720)
 TREES = {"objective": "poisson", "num_leaves": 15, "learning_rate": 0.05, "verbose": -1, "num_threads": 1}
 POOLED_READINGS_PER_SITE = 3000
+VISIT_RIDGE = 1  # The best of five, from 1 to 100.
 
 
 class Peers:
@@ -34,10 +35,12 @@ class Peers:
             predicted["trees"][test] = self._trees(self.features, train, test)
         return predicted
 
-    def from_visits(self, readings: np.ndarray, pooled_trees: np.ndarray) -> dict[str, np.ndarray]:
-        """A ridge fit of the curve to each site's visits, and the pooled trees at their mean."""
-        curve = np.concatenate([self._curve(steps[readings[steps]], steps, ridge=1) for steps in self.sites])
-        return {"curve": curve, "trees": rescaled(pooled_trees, self.traces, readings)}
+    def from_visits(self, readings: np.ndarray, pooled: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The pooled curve with a ridge fit to each site's visits, and the pooled trees at the visits' mean."""
+        curve = np.concatenate(
+            [self._curve(steps[readings[steps]], steps, VISIT_RIDGE, pooled["curve"]) for steps in self.sites]
+        )
+        return {"curve": curve, "trees": rescaled(pooled["trees"], self.traces, readings)}
 
     def at_each_site(self, readings: np.ndarray) -> dict[str, np.ndarray]:
         """Both are fitted to the site's own record, the trees with time as a feature."""
@@ -54,14 +57,17 @@ class Peers:
         relative = (drivers[1] - low) / (high - low)
         return np.column_stack([drivers, *means, *(drivers - mean for mean in means), relative])
 
-    def _curve(self, train: np.ndarray, test: np.ndarray, ridge: float) -> np.ndarray:
+    def _curve(self, train: np.ndarray, test: np.ndarray, ridge: float, base: np.ndarray | None = None) -> np.ndarray:
+        base = np.ones(len(self.flux)) if base is None else base
+        drivers = self.drivers[np.union1d(train, test)]
+
         def design(steps: np.ndarray) -> np.ndarray:
-            scaled = (self.drivers[steps] - self.drivers[train].mean(0)) / self.drivers[train].std(0)
+            scaled = (self.drivers[steps] - np.nanmean(drivers, axis=0)) / np.nanstd(drivers, axis=0)
             return np.column_stack([np.ones(len(steps)), scaled, scaled**2])
 
-        weights = np.full(len(train), 1 / self.flux[train].mean())
-        fitted = poisson_fit(design(train), self.flux[train], weights, ridge * (np.arange(5) > 0), np.zeros(5))
-        return np.exp(design(test) @ fitted)
+        ratios, weights = self.flux[train] / base[train], base[train] / self.flux[train].mean()
+        fitted = poisson_fit(design(train), ratios, weights, ridge * (np.arange(5) > 0), np.zeros(5))
+        return base[test] * np.exp(design(test) @ fitted)
 
     def _trees(self, features: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         booster = lightgbm.train(TREES, lightgbm.Dataset(features[train], self.flux[train]), num_boost_round=200)

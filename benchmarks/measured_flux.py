@@ -43,7 +43,7 @@ def main() -> None:
         if task == "unseen":
             rivals = pooled
         else:
-            rivals = peers.from_visits(visible, pooled["trees"]) if task == "spot" else peers.at_each_site(visible)
+            rivals = peers.from_visits(visible, pooled) if task == "spot" else peers.at_each_site(visible)
         predictions = {"soil-pipeline": estimate.outputs["flux"], **rivals} | {
             f"calibrated {name}": around(estimate, flux).hiding(hidden, hidden).outputs["flux"]
             for name, flux in others.items()

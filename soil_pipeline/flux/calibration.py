@@ -52,7 +52,7 @@ class Evidence(NamedTuple):
         departure, trace = offset_log(flux, expected, typical), regressors.trace
         read, day = np.isfinite(departure), trace.day - trace.day[0]
         count = np.bincount(day, read)[day]
-        weight = np.minimum((expected / typical + OFFSET) / (1 + OFFSET), 3) / (1 + DAY_TIE * (count - 1))
+        weight = np.minimum((expected / typical + OFFSET) / (1 + OFFSET), 3) ** 1.5 / (1 + DAY_TIE * (count - 1))
         visit = read & (count <= max(1, VISIT_HOURS * trace.steps_per_day // 24))
         return cls(regressors, departure, weight.astype(np.float32), visit)
 
