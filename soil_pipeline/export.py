@@ -1,15 +1,18 @@
 """Writes result tables for users."""
 
+import re
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
+from pyarrow import csv
 
 from soil_pipeline.errors import SoilError
 from soil_pipeline.storage import published
 
-_FORMULA_START = r"^(?='*[=+\-@\t\r])(?![+-]?[\d.]+$)"
+_FORMULA_START = re.compile(r"^(?='*[=+\-@\t\r])(?![+-]?[\d.]+(?:[eE][+-]?\d+)?$)")
 
 
 def check_ending(path: Path | None) -> None:
@@ -22,31 +25,34 @@ def write_table(table: pd.DataFrame, path: Path | None = None) -> None:
     """CSV or Parquet, by the path's ending; with no path, CSV on standard output."""
     check_ending(path)
     if path is None:
-        _for_spreadsheets(table).to_csv(sys.stdout, index=False)
+        sys.stdout.flush()
+        _write_csv(table, sys.stdout.buffer)
         return
-    with published(path) as draft:
+    with published(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".parquet":
-            table.to_parquet(draft, index=False)
+            table.to_parquet(file, index=False)
         else:
-            _for_spreadsheets(table).to_csv(draft, index=False)
+            _write_csv(table, file)
 
 
-def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
+def _write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
+    """Through Arrow, which is many times quicker than pandas but quotes all text or none."""
+    names, columns = _as_text(pd.Series(table.columns)), [_for_spreadsheets(column) for _, column in table.items()]
+    texts = [names, *(column for column in columns if pa.types.is_dictionary(column.type))]
+    quoting = (
+        "needed" if any(re.search(r'[",\r\n]', "".join(text.dictionary.to_pylist())) for text in texts) else "none"
+    )
+    options = csv.WriteOptions(quoting_style=quoting, quoting_header=quoting)
+    csv.write_csv(pa.table(columns, names.to_pylist()), file, options)
+
+
+def _for_spreadsheets(column: pd.Series) -> pa.Array:
+    """Numbers as they are, and the rest as text, each value of which is spelled once."""
+    return pa.array(column) if column.dtype.kind in "iuf" else _as_text(column)
+
+
+def _as_text(column: pd.Series) -> pa.DictionaryArray:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    table = table.copy(deep=False)
-    for name in table.select_dtypes(["object", "string", "category"]):
-        codes, values = pd.factorize(table[name].astype("str"))
-        safe = pd.Series(values, dtype=object).str.replace(_FORMULA_START, "'", regex=True)
-        table[name] = safe.reindex(codes).to_numpy()
-    for name in table.select_dtypes("datetimetz"):
-        table[name] = _spelled(table[name])
-    table.columns = pd.Index(map(str, table.columns), dtype=object).str.replace(_FORMULA_START, "'", regex=True)
-    return table
-
-
-def _spelled(times: pd.Series) -> pd.Series:
-    """UTC times as pandas would write them, which takes it longer than the rest of a trace table."""
-    if str(times.dt.tz) != "UTC" or not times.equals(times.dt.floor("s")):
-        return times
-    text = pa.array(times.to_numpy("datetime64[s]")).cast(pa.string())
-    return text.to_pandas().set_axis(times.index) + "+00:00"
+    codes, values = pd.factorize(column)
+    words = [_FORMULA_START.sub("'", word) for word in values.astype("str")]
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(words, pa.string()))

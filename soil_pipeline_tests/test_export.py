@@ -22,6 +22,6 @@ def test_other_endings_are_refused(tmp_path):
 
 @pytest.mark.parametrize("moment", ["2024-05-31 00:00Z", "2024-05-31 14:00:00.5Z", "2024-05-31 14:00+02:00"])
 def test_times_keep_their_offset(tmp_path, moment):
-    table = pd.DataFrame({"time": pd.to_datetime([moment, None]), "flux": 1.0}, index=[7, 7])
+    table = pd.DataFrame({"time": pd.to_datetime([moment, None]), "flux": 1.5}, index=[7, 7])
     write_table(table, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == table.to_csv(index=False)
