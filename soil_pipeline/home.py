@@ -18,7 +18,8 @@ from soil_pipeline.errors import SoilError
 log = logging.getLogger(__name__)
 
 SETTINGS_FILE = "soil.toml"
-HomeLike: TypeAlias = "Home | str | os.PathLike[str] | None"
+PathLike: TypeAlias = str | os.PathLike[str]
+HomeLike: TypeAlias = "Home | PathLike | None"
 
 
 def default_root() -> Path:

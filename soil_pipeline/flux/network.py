@@ -190,7 +190,7 @@ class FluxNetwork(nn.Module):
     def hidden_matrices(self) -> dict[Tensor, tuple[int, int]]:
         """The weights that feed hidden units, each with the shape of the matrices that it holds: one a gate."""
         gated = [weight for layer in self.layers for weight in layer.parameters() if weight.ndim == 3]
-        shapes = {weight: (HIDDEN, weight.shape[2]) for weight in gated}
+        shapes: dict[Tensor, tuple[int, int]] = {weight: (HIDDEN, weight.shape[2]) for weight in gated}
         return {**shapes, self.trunk.weight: (self.trunk.weight.shape[1], HEAD_WIDTH)}
 
     def zero_state(self, lanes: int) -> State:

@@ -1,8 +1,11 @@
 """Reads COSORE (Bond-Lamberty et al. 2020, doi:10.1111/gcb.15353) as its repository stores it."""
 
+import bz2
 import csv
+import gzip
 import io
 import logging
+import lzma
 import re
 import warnings
 import zipfile
@@ -24,7 +27,8 @@ log = logging.getLogger(__name__)
 
 GROUP_KM = 25
 SENSOR_DEPTH_CM = 5
-MOST_FILE_BYTES = 2**28
+MOST_FILE_BYTES = 2**29
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 ROOT_FREE_SUFFIX = "_rh"
 # Narrower than our channels' ranges: beyond them, a reading in COSORE is a leak or a dead sensor.
 _RANGES = {"flux": (-2, 50), "t_soil": (CHANNELS["t_soil"].low, CHANNELS["t_soil"].high), "theta_soil": (1e-6, 1)}
@@ -114,8 +118,15 @@ def _read_dataset(name: str, folder: Folder) -> tuple[dict[str, Any], dict[str, 
 
 
 def _bytes(file: Folder) -> bytes:
+    """The file's content. R's compression is undone here, because rdata would undo it without bound."""
     with file.open("rb") as stream:
         content = stream.read(MOST_FILE_BYTES + 1)
+    for magic, unpack in _COMPRESSIONS.items():
+        if content.startswith(magic) and len(content) <= MOST_FILE_BYTES:
+            content = unpack(io.BytesIO(content)).read(MOST_FILE_BYTES + 1)
+            break
+    if content.startswith(tuple(_COMPRESSIONS)) and len(content) <= MOST_FILE_BYTES:
+        raise _LeftOut(f"{file.name} is compressed twice")
     if len(content) > MOST_FILE_BYTES:
         raise _LeftOut(f"{file.name} is over {MOST_FILE_BYTES // 2**20} MB")
     return content

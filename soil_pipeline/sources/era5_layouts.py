@@ -13,11 +13,11 @@ import pandas as pd
 import xarray as xr
 
 from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.sources.archives import refuse_overpacked
 from soil_pipeline.sources.era5_channels import VARIABLES
 from soil_pipeline.tables import numbers, read_table, times
 
 AXES = ("stamp", "latitude", "longitude")
-MOST_UNPACKING = 200  # Times the size of the zip. ERA5 shrinks about fivefold at best.
 _NETCDF, _GRIB, _ZIP = (b"\x89HDF", b"CDF\x01", b"CDF\x02", b"CDF\x05"), b"GRIB", b"PK\x03\x04"
 _MEMBER_ENDINGS = (".nc", ".grib", ".grb", ".csv")
 _HEAD_BYTES = 4096
@@ -72,8 +72,7 @@ def _unpacked(path: Path, stack: ExitStack) -> list[Path]:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="era5-")))
     with zipfile.ZipFile(path) as archive:
         members = _members(archive)
-        if sum(member.file_size for member in members) > MOST_UNPACKING * path.stat().st_size + 2**27:
-            raise SoilError(f"{path} unpacks to over {MOST_UNPACKING} times its size. Unpack it yourself.")
+        refuse_overpacked(path, members)
         files = [folder / f"{number}{Path(member.filename).suffix}" for number, member in enumerate(members)]
         for member, file in zip(members, files, strict=True):
             with archive.open(member) as packed, file.open("wb") as copy:

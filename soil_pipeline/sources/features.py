@@ -1,5 +1,6 @@
 """Points and polygons from GeoJSON, GeoPackage and shapefiles: the user's sites, and the MLRA map."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zipfile import ZipFile, is_zipfile
@@ -8,6 +9,7 @@ import pandas as pd
 
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.sites import SITE_COLUMNS, check_sites
+from soil_pipeline.sources.archives import refuse_overpacked
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -48,8 +50,9 @@ def _read_features(path: Path, subject: str) -> "GeoDataFrame":
     try:
         if is_zipfile(path):
             with ZipFile(path) as archive:
+                refuse_overpacked(path, archive.infolist())
                 names = [name for name in archive.namelist() if name.lower().endswith(ENDINGS[:-1])]
-            member = _choose([name for name in names if not Path(name).name.startswith(".")], subject, path)
+            member = _choose([name for name in names if not re.search(r"(^|[/\\])\.", name)], subject, path)
             features = geopandas.read_file(f"/vsizip/{{{path}}}/{member}")
         else:
             layers = geopandas.list_layers(path).dropna(subset="geometry_type")["name"].tolist()

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pandas as pd
 
 from soil_pipeline.channels import DRIVER_SETS, drivers_of
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.export import write_table
-from soil_pipeline.flux.splits import Splitter, TooLittleData
+from soil_pipeline.flux.splits import Scheme, Splitter, TooLittleData
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.results import Result, train_results
@@ -34,7 +34,7 @@ def run_ablations(home: Home, tracker: Tracker) -> pd.DataFrame:
         splits = []
         for result in (result for result in results if not result.exists):
             with suppress(TooLittleData):  # The scheme's own asset gives the reason.
-                splits.append(splitter.split(result.scheme, result.fold))
+                splits.append(splitter.split(cast(Scheme, result.scheme), result.fold))
         if splits:
             list(train_results(home, stored, splits, settings))
         for result in (result for result in results if result.exists):
@@ -72,7 +72,7 @@ def _trials(home: Home) -> Iterator[Trial]:
 
 def _variants(home: Home) -> dict[str, ModelSettings]:
     model, channels = home.settings.model, set(present_traces(home).traces.channels)
-    variants = {}
+    variants: dict[str, ModelSettings] = {}
     for name in home.settings.experiments.ablations:
         if name == "input_mode":
             modes = [mode for mode in DRIVER_SETS if mode != model.input_mode and set(drivers_of(mode)) <= channels]

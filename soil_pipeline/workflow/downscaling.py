@@ -1,12 +1,11 @@
 """Forecasts as hourly channels at the sites."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
 
 from soil_pipeline.export import check_ending, write_table
-from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.home import Home, HomeLike, PathLike
 from soil_pipeline.storage import fingerprint, keep_if_whole
 from soil_pipeline.traces.store import write_traces
 from soil_pipeline.traces.traceset import concatenate
@@ -18,8 +17,6 @@ from soil_pipeline.workflow.forecasts import (
     source_of,
 )
 from soil_pipeline.workflow.history import site_history
-
-PathLike = str | os.PathLike[str]
 
 
 def downscale(file: PathLike, home: HomeLike = None, out: PathLike | None = None) -> pd.DataFrame:

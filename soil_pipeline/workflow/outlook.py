@@ -12,13 +12,13 @@ import xarray as xr
 from soil_pipeline.errors import SoilError
 from soil_pipeline.export import check_ending, write_table
 from soil_pipeline.forecast.outlook import outlook_table, summary_of
-from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.home import Home, HomeLike, PathLike
 from soil_pipeline.reports.drawing import Picture
 from soil_pipeline.reports.forecast_figures import fan_chart
 from soil_pipeline.storage import fingerprint, keep_if_whole, published, sealed
 from soil_pipeline.tracking import Run, Tracker, Version
 from soil_pipeline.workflow.champion import champion_version, load_version
-from soil_pipeline.workflow.downscaling import PathLike, forecast_store
+from soil_pipeline.workflow.downscaling import forecast_store
 from soil_pipeline.workflow.forecasts import (
     archive_for,
     forecast_paths,

@@ -105,7 +105,7 @@ def test_a_shore_site_takes_the_next_cell_and_one_at_sea_is_refused(tmp_path, ca
     ],
 )
 def test_unusable_files_are_refused_by_name(tmp_path, content, message, monkeypatch):
-    monkeypatch.setattr("soil_pipeline.sources.era5_layouts.MOST_UNPACKING", 20)
+    monkeypatch.setattr("soil_pipeline.sources.archives.MOST_UNPACKING", 20)
     with pytest.raises(SoilError, match=message):
         read_era5_file(saved(tmp_path, content()), sites(a=(42, -93.5)), "a")
 
