@@ -1,3 +1,4 @@
+import gzip
 import shutil
 
 import numpy as np
@@ -138,3 +139,10 @@ def test_real_data_sets_agree_with_the_benchmark(real_data, tmp_path):
         for channel in ("flux", "t_soil", "theta_soil"):
             assert np.isclose(ours[channel], theirs[channel], atol=0.006, equal_nan=True).mean() > 0.999
     assert load_sites(home).set_index("site").at["d20190517_MAURITZ_rh", "group"] == "sdsu_santa_margarita_ecological"
+
+
+def test_a_data_file_that_unpacks_too_far_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("soil_pipeline.sources.cosore.MOST_FILE_BYTES", 2**20)
+    (write_dataset(tmp_path / "d1", 45) / "data" / "data.RDS").write_bytes(gzip.compress(bytes(2**21)))
+    with pytest.raises(SoilError, match="is over 1 MB"):
+        read_cosore(tmp_path)
