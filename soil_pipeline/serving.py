@@ -8,7 +8,7 @@ from soil_pipeline.channels import CHANNELS, PROPERTIES
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.flux.model import FluxModel
-from soil_pipeline.flux.prediction import prediction_table, require_drivers
+from soil_pipeline.flux.prediction import prediction_table, require_usable
 from soil_pipeline.sites import DEPLOYMENT_COLUMNS, check_sites
 from soil_pipeline.storage import verify
 from soil_pipeline.traces.align import assemble, on_step
@@ -39,7 +39,7 @@ class ServedModel:
         records = {site: on_step(mask_impossible(rows), settings.step_minutes) for site, rows in table.groupby("site")}
         deployments = sites.dropna(subset="deployed_at")[list(DEPLOYMENT_COLUMNS)]
         traces = assemble(records, sites, deployments, settings)
-        require_drivers(self.model, traces)
+        require_usable(self.model, traces)
         return prediction_table(self.model, self.model.estimate(traces))
 
 

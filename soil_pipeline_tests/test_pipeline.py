@@ -30,6 +30,14 @@ def test_every_fold_is_scored_beside_the_baseline(finished_home):
     assert set(metrics["origin"]) == {"measured"}
 
 
+def test_sites_that_were_left_out_are_scored_with_some_of_their_readings(finished_home):
+    counts = pd.read_csv(finished_home.reports / "metrics.csv").query("fold == 'east'").set_index("model")["n"]
+    hidden = {"spot": 84 * 24 - 12, "gap": 14 * 24, "tail": 21 * 24}
+    for model in ("lstm", "curve"):
+        assert {task: counts[f"{model}_{task}"] for task in hidden} == hidden
+    assert "What readings buy" in (finished_home.reports / "report.html").read_text()
+
+
 def test_a_backfill_is_one_run_with_metadata_for_each_partition(finished_home):
     with open_instance(finished_home) as instance:
         records = instance.fetch_materializations(dg.AssetKey("loso_fold"), limit=3).records
@@ -99,6 +107,14 @@ def test_a_retry_reuses_the_finished_folds(tmp_path, monkeypatch):
     written = first.stat().st_mtime_ns
     assert set(soil_pipeline.cv("loso", home)["fold"]) == set(SITES)
     assert first.stat().st_mtime_ns == written
+
+
+def test_a_record_that_misses_the_weeks_kept_out_still_trains(tmp_path):
+    home = measured_home(tmp_path, ["north"], model={"steps": 2, "members": 1})
+    readings("north", days=12).to_csv(home.inbox / "readings.csv", index=False)
+    soil_pipeline.run(home, "predictions")
+    assert pd.read_parquet(home.reports / "predictions.parquet")["measured"].sum() == 12 * 24
+    assert "flux model" in mlflow_runs(home)
 
 
 def test_one_site_is_too_few_for_loso(tmp_path):

@@ -12,7 +12,6 @@ from soil_pipeline.channels import InputMode
 from soil_pipeline.flux.calibration import Spread
 from soil_pipeline.flux.conditions import Conditions, conditions_of
 from soil_pipeline.flux.site_fit import DRAWS, Filled, SiteFit
-from soil_pipeline.flux.site_fit import Z_90 as Z_90
 from soil_pipeline.traces.traceset import TraceSet
 
 CARBON_PER_MINUTE = 60 * 12.011e-6  # g C/m² from a flux of 1 µmol m⁻² s⁻¹.

@@ -21,12 +21,18 @@ class Evaluation(NamedTuple):
     scores: pd.DataFrame
     predictions: pd.DataFrame  # site, time, trace, observed, curve, t_soil, theta_soil, and the model's outputs
 
+    @classmethod
+    def empty(cls) -> "Evaluation":
+        return cls(pd.DataFrame(columns=SCORE_COLUMNS), pd.DataFrame())
+
 
 def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
     """`lstm` is the model, `network` its network alone and `curve` the baseline. None reads any test flux.
 
     A site that was left out is also scored in each task, such as `lstm_spot`, on the readings that it hides.
     """
+    if not split.test.any():  # A short record may miss the weeks that are kept out.
+        return Evaluation.empty()
     chosen = traces.traces_with(split.test)
     subset, steps = traces.select(chosen), traces.per_step(chosen)
     test = split.test[steps]

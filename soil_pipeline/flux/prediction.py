@@ -17,8 +17,13 @@ from soil_pipeline.traces.traceset import TraceSet
 _SHOWN = ("flux", "flux_lo", "flux_hi", "measured", "mbc", "soc")
 
 
-def require_drivers(model: FluxModel, traces: TraceSet) -> None:
+def require_usable(model: FluxModel, traces: TraceSet) -> None:
     mode = model.settings.input_mode
+    if model.step_minutes != traces.step_minutes:
+        raise SoilError(
+            f"The model has a step of {model.step_minutes} minutes, and the traces have {traces.step_minutes}. "
+            "Promote another version, or change data.step_minutes in soil.toml."
+        )
     if not has_drivers(traces, mode).any():
         needed = " or ".join(listed(names) for names in DRIVER_SETS[mode])
         raise SoilError(

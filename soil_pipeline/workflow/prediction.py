@@ -46,7 +46,7 @@ def predict(
     A site's flux readings, in the files or the inbox, calibrate it. `site` is for files without a site
     column. The table is also written to `out`, if that is given.
     """
-    from soil_pipeline.flux.prediction import prediction_table, require_drivers
+    from soil_pipeline.flux.prediction import prediction_table, require_usable
 
     home, target = Home.open(home), Path(out) if out else None
     check_ending(target)
@@ -61,7 +61,7 @@ def predict(
 
     given = file_records(home, paths, sites, site, model.step_minutes)
     traces = asked = as_traces(given)
-    require_drivers(model, asked)
+    require_usable(model, asked)
     known = wanted = None
     if history := _history(home, sites, list(given), model.step_minutes):
         traces = as_traces(joined(given, history))

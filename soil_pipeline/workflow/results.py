@@ -120,9 +120,9 @@ def store_result(
     result: Result, model: "FluxModel", evaluation: "Evaluation | None" = None, sites: pd.DataFrame | None = None
 ) -> None:
     """A model that was not trained in this home has no evaluation, and knows none of its sites."""
-    from soil_pipeline.flux.evaluation import SCORE_COLUMNS
+    from soil_pipeline.flux.evaluation import Evaluation
 
-    scores, predictions = evaluation or (pd.DataFrame(columns=SCORE_COLUMNS), pd.DataFrame())
+    scores, predictions = evaluation or Evaluation.empty()
     with sealed(result.folder) as draft:
         model.save(draft)
         scores.to_parquet(draft / SCORES_FILE)

@@ -80,10 +80,10 @@ def write_series(home: Home, tracker: Tracker) -> Series:
 
 
 def _store(folder: Path, model: "FluxModel", traces: TraceSet, zones: dict[str, str]) -> None:
-    from soil_pipeline.flux.prediction import prediction_table, require_drivers
+    from soil_pipeline.flux.prediction import prediction_table, require_usable
 
     traces = without_simulated_flux(traces)
-    require_drivers(model, traces)
+    require_usable(model, traces)
     estimate = model.estimate(traces)
     note_limits(model, estimate)
     totals = carbon_totals(estimate, zones, ["month", "year", "all"])

@@ -36,7 +36,7 @@ def totals(
 
     Days are local. The readings are those in the inbox now. The table is also written to `out`, if that is given.
     """
-    from soil_pipeline.flux.prediction import require_drivers
+    from soil_pipeline.flux.prediction import require_usable
 
     home, target = Home.open(home), Path(out) if out else None
     check_ending(target)
@@ -48,7 +48,7 @@ def totals(
     tracker = Tracker(home)
     model = load_version(home, tracker, champion_version(home, tracker))
     traces = _traces_now(home, model.step_minutes)
-    require_drivers(model, traces)
+    require_usable(model, traces)
     estimate = model.estimate(traces)
     table = carbon_totals(estimate, zones_of(home), [by], first, last)[by].assign(origin=model.origin)
     if table.empty:

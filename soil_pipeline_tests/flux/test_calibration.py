@@ -9,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from soil_pipeline.flux.conditions import conditions_of
+from soil_pipeline.flux.evaluation import evaluate
 from soil_pipeline.flux.metrics import score
 from soil_pipeline.flux.prior import fit_prior, response_terms
+from soil_pipeline.flux.splits import Splitter
 from soil_pipeline.flux.tasks import hidden_readings
 from soil_pipeline.flux.totals import carbon_totals
 from soil_pipeline.flux.visits import leave_visits_out
@@ -155,3 +157,11 @@ def test_the_network_prevails_where_it_is_better_but_not_at_a_site_of_visits():
     assert good.known.network_share > 0.9 > 0.2 > bad.known.network_share > bad.new.network_share
     assert (bad.blend("chambers"), bad.blend("field")) == (bad.known, bad.new)
     assert bad.levels["field"] > bad.levels["chambers"]
+
+
+def test_the_uncalibrated_prediction_of_a_fold_reads_no_test_flux(model):
+    traces = traces_of(pd.concat([readings("a", days=30), readings("b", days=30)]))
+    split = Splitter(traces, model.settings).split("loso", "b")
+    spoilt = replace(traces, channels=traces.channels | {"flux": traces.channel("flux") * (1 + split.test)})
+    first, second = (evaluate(model, each, split).predictions for each in (traces, spoilt))
+    pd.testing.assert_frame_equal(first.drop(columns="observed"), second.drop(columns="observed"))
