@@ -4,11 +4,12 @@ python -m benchmarks.soil_tables [--folds N] [--table sodah|kssl]
 """
 
 import argparse
+import gc
 import os
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +60,12 @@ def kssl(folder: Path) -> Task:
     return Task(table, list(table.loc[:, "SOC":]), sets)
 
 
+def timed(work: Callable[[], pd.DataFrame]) -> tuple[pd.DataFrame, float]:
+    gc.collect()
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
 def boosted_trees(task: Task, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
     """A model for each column, fitted to absolute error with the test rows' share of gaps."""
     inputs, filled = task.hide(train, np.random.default_rng(0)), {}
@@ -70,8 +77,8 @@ def boosted_trees(task: Task, train: pd.DataFrame, test: pd.DataFrame) -> pd.Dat
     return pd.DataFrame(filled)
 
 
-def mice(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, float]:
-    """The filled rows, and the seconds that the fitted models take to fill them again as new data.
+def mice(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, float]]:
+    """The filled rows, with the seconds to fit and the seconds that the fitted models take on them as new data.
 
     It is fitted on the test rows' visible cells too, so it can learn from a site's other rows as SoilFormer does.
     Mean matching is off, which lowers its error and its time.
@@ -79,10 +86,10 @@ def mice(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, float]:
     both = pd.concat([train, test], ignore_index=True).drop(columns="site")
     with warnings.catch_warnings(action="ignore"):
         kernel = miceforest.ImputationKernel(both, mean_match_candidates=0, random_state=0)
-        kernel.mice(MICE_ITERATIONS)
-        start = time.perf_counter()
-        kernel.impute_new_data(test.drop(columns="site")).complete_data()
-    return kernel.complete_data().tail(len(test)).reset_index(drop=True), time.perf_counter() - start
+        _, fitting = timed(lambda: kernel.mice(MICE_ITERATIONS))
+        _, filling = timed(lambda: kernel.impute_new_data(test.drop(columns="site")).complete_data())
+    seconds = {"miceforest fitting": fitting, "miceforest filling": filling}
+    return kernel.complete_data().tail(len(test)).reset_index(drop=True), seconds
 
 
 def run_fold(task: Task, train: pd.DataFrame, test: pd.DataFrame, truth: pd.DataFrame) -> tuple[pd.DataFrame, dict]:
@@ -90,13 +97,11 @@ def run_fold(task: Task, train: pd.DataFrame, test: pd.DataFrame, truth: pd.Data
     with tempfile.TemporaryDirectory() as scratch:
         table, model = Path(scratch, "train.parquet"), Path(scratch, "model")
         train.to_parquet(table)
-        start = time.perf_counter()
-        soil_pipeline.train_soilformer(table, model, "site")
-        trained = time.perf_counter()
-        ours = soil_pipeline.fill_table(test, model)
-        seconds = {"training": trained - start, "filling": time.perf_counter() - trained}
+        seconds = {}
+        _, seconds["training"] = timed(lambda: soil_pipeline.train_soilformer(table, model, "site"))
+        ours, seconds["filling"] = timed(lambda: soil_pipeline.fill_table(test, model))
         alone = soil_pipeline.fill_table(test.assign(site=test.index), model)
-    by_mice, seconds["miceforest filling"] = mice(train, test)
+    by_mice, peer_seconds = mice(train, test)
     fills = {"trees": boosted_trees(task, train, test), "miceforest": by_mice, "ours": ours, "alone": alone}
     cells = [
         pd.DataFrame(
@@ -108,7 +113,7 @@ def run_fold(task: Task, train: pd.DataFrame, test: pd.DataFrame, truth: pd.Data
         )[test[name].isna() & truth[name].notna()]
         for name in task.scored
     ]
-    return pd.concat(cells, keys=task.scored), seconds
+    return pd.concat(cells, keys=task.scored), seconds | peer_seconds
 
 
 def report(cells: pd.DataFrame, seconds: pd.DataFrame) -> None:

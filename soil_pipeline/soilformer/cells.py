@@ -24,9 +24,11 @@ def detection_limits(column: pd.Series, usual_limit: float) -> np.ndarray:
 
 def scalars(column: pd.Series, path: Path, usual_limit: float | None = None) -> np.ndarray:
     """A value below a detection limit counts as half that limit: by default, of the least value measured."""
-    values = numbers(column.mask(_censored(column)), path).to_numpy()
+    if not (censored := _censored(column)).any():
+        return numbers(column, path).to_numpy()
+    values = numbers(column.mask(censored), path).to_numpy()
     limits = detection_limits(column, least_positive(values) if usual_limit is None else usual_limit)
-    return np.where(np.isnan(limits), values, limits / 2)
+    return np.where(censored, limits / 2, values)
 
 
 def least_positive(values: np.ndarray) -> float:

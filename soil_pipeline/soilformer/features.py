@@ -99,7 +99,7 @@ def without_zero_texture(table: pd.DataFrame) -> pd.DataFrame:
     """Blanks clay, silt and sand where all three are 0, which is how LUCAS and GIS exports say "not measured"."""
     table = table.copy(deep=False)
     for parts in map(list, names.texture_sets(table.columns)):
-        zeros = [table[part].astype("str").str.fullmatch(r"0(\.0*)?") for part in parts]
+        zeros = [pd.to_numeric(table[part], errors="coerce").astype(float) == 0 for part in parts]
         if (unmeasured := np.logical_and.reduce(zeros)).any():
             table[parts] = table[parts].mask(pd.Series(unmeasured, table.index), axis=0)
     return table

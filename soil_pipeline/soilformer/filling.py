@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.soilformer import cells, lucas, photos
@@ -43,7 +44,7 @@ def fill(model: SoilFormer, table: pd.DataFrame, path: Path) -> pd.DataFrame:
     filled = model.complete(raw, _sites(model, table), photos.project(embeddings, model.photo_projection))
 
     result = dict(table.drop(columns=PHOTO_COLUMN, errors="ignore").items())
-    uncertainties: dict[str, pd.Series] = {}
+    uncertainties: dict[str, ArrayLike] = {}
     for feature, span in spans(features):
         name = columns.get(feature.name, feature.name)
         given = table[name] if feature.name in columns else pd.Series(None, table.index, dtype="str")
@@ -59,20 +60,22 @@ def _sites(model: SoilFormer, table: pd.DataFrame) -> np.ndarray:
     return site_codes(lucas.tidy(table) if lucas.is_lucas(table) else table, group or site_column(table.columns))
 
 
-def _columns_of(feature: Feature, given: pd.Series, filled: Filled) -> tuple[pd.Series, dict[str, pd.Series]]:
+def _columns_of(feature: Feature, given: pd.Series, filled: Filled) -> tuple[ArrayLike, dict[str, ArrayLike]]:
     """A feature's filled column, and those of its uncertainty by their suffix."""
     if feature.kind == "vector":
         low, value, high = (cells.as_lists(array, given.index) for array in filled)
         return value, {"lo": low, "hi": high}
-    low, value, high = (pd.Series(array[:, 0], given.index) for array in filled)
+    low, value, high = (array[:, 0] for array in filled)
     if feature.kind == "scalar":
         limits = cells.detection_limits(given, feature.detection_limit)
-        kept = given if pd.api.types.is_integer_dtype(given) and given.astype(float).equals(value) else value
-        return kept, {"lo": low.where(np.isnan(limits), 0), "hi": high.where(np.isnan(limits), limits)}
+        kept = given if pd.api.types.is_integer_dtype(given) and np.array_equal(given.astype(float), value) else value
+        return kept, {"lo": np.where(np.isnan(limits), low, 0), "hi": np.where(np.isnan(limits), high, limits)}
     blank, guesses = cells.labels(given).isna(), pd.Series(np.array(feature.classes)[value.astype(int)], given.index)
     if pd.api.types.infer_dtype(given) == "boolean":
-        return given.mask(blank, guesses.str.lower() == "true"), {"probability": low.where(blank, 1)}
-    return given.astype("str").mask(blank, guesses), {"probability": low.where(blank, 1)}
+        classes = given.mask(blank, guesses.str.lower() == "true")
+    else:
+        classes = given.astype("str").mask(blank, guesses)
+    return classes, {"probability": np.where(blank, low, 1)}
 
 
 def _warn_of_strange_values(model: SoilFormer, raw: np.ndarray, path: Path) -> None:

@@ -14,12 +14,11 @@ def site_codes(table: pd.DataFrame, group: str | None) -> np.ndarray:
     axes = [pd.to_numeric(table[name], errors="coerce") for name in names.coordinate_columns(table.columns)]
     keys = [cells.labels(table[group])] if group in table else axes
     sites = _codes(keys) if keys else np.full(len(table), -1)
-    for shared in [axes, axes[:1], axes[1:]] if axes else []:
-        places = _codes(shared)
-        placed = pd.Series(sites, places)[(sites >= 0) & (places >= 0)].groupby(level=0).agg(["min", "max"])
-        only_site = placed["min"][placed["min"] == placed["max"]]
-        sites = np.where(sites < 0, only_site.reindex(places, fill_value=-1), sites)
-    if axes:
+    if axes and (sites < 0).any():
+        for places in map(_codes, (axes, axes[:1], axes[1:])):
+            pairs = pd.DataFrame({"place": places, "site": sites})[(sites >= 0) & (places >= 0)].drop_duplicates()
+            only_site = pairs.drop_duplicates("place", keep=False).set_index("place")["site"]
+            sites = np.where(sites < 0, only_site.reindex(places, fill_value=-1), sites)
         sites = _or_new(sites, _codes(axes))
     return np.unique(_or_new(sites, np.arange(len(table))), return_inverse=True)[1]
 

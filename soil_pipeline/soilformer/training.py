@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from threading import Event
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
-from soil_pipeline.soilformer.inference import Estimates, best_device, estimate
+from soil_pipeline.soilformer.inference import Estimates, best_device, estimate, shared_cores
 from soil_pipeline.soilformer.masking import Exercise, draw_rows, exercises, lots
 from soil_pipeline.soilformer.neighbours import Pool
 from soil_pipeline.soilformer.network import Network, Shape
@@ -57,11 +56,9 @@ def train(samples: Samples, slots: Slots, recipe: Recipe) -> list[Member]:
             Network(shape, torch.tensor(slots.classes), torch.tensor(within), samples.photos.shape[1]).to(device)
             for _ in range(recipe.members)
         ]
-    threads, stop = torch.get_num_threads(), Event()
-    workers = min(threads, recipe.members) if device.type == "cpu" else 1
+    stop = Event()  # Lets an interrupt end the members' threads.
 
     def fit(number: int, held_out: np.ndarray) -> Member:
-        torch.set_num_threads(threads // workers)
         rng = torch.Generator(device).manual_seed(1000 * recipe.seed + number)
         seen, unseen = (Pool(samples[rows], slots.classes > 0, within, device) for rows in (~held_out, held_out))
         losses = []
@@ -74,13 +71,12 @@ def train(samples: Samples, slots: Slots, recipe: Recipe) -> list[Member]:
 
     with (
         tqdm(total=recipe.members * recipe.steps, desc="SoilFormer", disable=None, leave=False) as progress,
-        ThreadPoolExecutor(workers) as executor,
+        shared_cores(recipe.members, networks[0]) as executor,
     ):
         try:
             return list(executor.map(fit, range(recipe.members), held_out_rows(samples.sites, recipe)))
         finally:
             stop.set()
-            torch.set_num_threads(threads)
 
 
 def held_out_rows(sites: np.ndarray, recipe: Recipe) -> list[np.ndarray]:
