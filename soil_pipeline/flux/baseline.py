@@ -10,7 +10,9 @@ SAMPLE = 30_000
 RIDGE = 1e-3
 
 
-def curve_baseline(traces: TraceSet, train: np.ndarray, mode: InputMode, chosen: np.ndarray | None = None) -> np.ndarray:
+def curve_baseline(
+    traces: TraceSet, train: np.ndarray, mode: InputMode, chosen: np.ndarray | None = None
+) -> np.ndarray:
     """The curve's flux at every step, or in the `chosen` traces. It knows the level of each site that it trained on."""
     state, flux = soil_state(traces, mode), traces.channel("flux")
     train = train & np.isfinite(flux) & np.isfinite(state[0])
