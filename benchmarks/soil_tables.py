@@ -81,7 +81,7 @@ def mice(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, dict[st
     """The filled rows, with the seconds to fit and the seconds that the fitted models take on them as new data.
 
     It is fitted on the test rows' visible cells too, so it can learn from a site's other rows as SoilFormer does.
-    Mean matching is off, which lowers its error and its time.
+    Mean matching is off: it adds noise, and miceforest 6.0.5 cannot do it with a recent LightGBM.
     """
     both = pd.concat([train, test], ignore_index=True).drop(columns="site")
     with warnings.catch_warnings(action="ignore"):
