@@ -13,13 +13,14 @@ from soil_pipeline.flux.features import Examples
 from soil_pipeline.flux.feed import Feed
 from soil_pipeline.flux.loss import loss_terms, term_weights, total_loss
 from soil_pipeline.flux.network import FluxNetwork, Shape, Weights, stack_weights, with_missing_flags
-from soil_pipeline.flux.optimizer import Optimizer, one_cycle
 from soil_pipeline.flux.replay import Replayed, tensor_cores
 from soil_pipeline.flux.schedule import CREWS, Column, Pieces, pieces_of, reading_plan, stack_plans, training_plan
+from soil_pipeline.optimizer import Optimizer, one_cycle
 
 LANES = 16
 CHUNK = 64
 CHECKS = 8
+WEIGHT_DECAY = 0.01
 SCALER_SAMPLE = 10_000
 LEVEL_SAMPLE = 50_000
 VALIDATION_LANES = 32
@@ -119,7 +120,7 @@ class _Course(NamedTuple):
             task.start_from or _first_weights(examples, rows, pieces, shape, task.seed),
             _site_levels(examples, rows[:: 1 + len(rows) // LEVEL_SAMPLE]),
             plan,
-            one_cycle(settings.learning_rate, steps).astype(np.float32),
+            one_cycle(settings.learning_rate, steps),
             reading_plan(examples, validation, VALIDATION_LANES, CHUNK),
             checks,
         )
@@ -161,7 +162,7 @@ class _Learner:
 
     def __init__(self, network: FluxNetwork, feed: Feed, courses: list[_Course], settings: ModelSettings) -> None:
         self.network, self.feed = network, feed
-        self.optimizer = Optimizer(network)
+        self.optimizer = Optimizer(network, network.hidden_matrices(), WEIGHT_DECAY, network.models)
         self.levels = torch.from_numpy(np.stack([course.levels for course in courses])).to(feed.device)
         self.term_weights = torch.tensor(term_weights(settings), device=feed.device)
         self.train_state, self.validation_state = (

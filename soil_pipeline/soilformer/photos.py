@@ -38,7 +38,7 @@ def embed_rows(files: pd.Series, rows: int, encoder: str) -> np.ndarray:
             "%d photos are not on this disk and go unused, such as %s.", (~found).sum(), listed(files[~found][:1])
         )
     if found.any() and not has_extra():
-        log.warning("The photos go unused. To use them, install soil-pipeline[photos].")
+        log.warning("The photos go unused. To use them, install soil-pipeline with its extra 'photos'.")
     if not (found.any() and has_extra()):
         return np.empty((rows, 0), np.float32)
     codes, distinct = pd.factorize(files[found])

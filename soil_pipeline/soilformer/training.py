@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
+from soil_pipeline.optimizer import Optimizer, one_cycle
 from soil_pipeline.soilformer.inference import Estimates, best_device, estimate, shared_cores
 from soil_pipeline.soilformer.masking import Exercise, draw_rows, exercises, lots
 from soil_pipeline.soilformer.neighbours import Pool
 from soil_pipeline.soilformer.network import Network, Shape
-from soil_pipeline.soilformer.optimizer import Optimizer
 from soil_pipeline.soilformer.samples import PLACE_LIKE, Samples, Slots, spread_within_sites
 
 HELD_OUT_SHARE = 0.125
@@ -26,7 +26,7 @@ CHECK_HIDDEN = 0.15
 TOKENS_PER_STEP = 2000
 ROWS_PER_STEP = (16, 256)
 FEWEST_STEPS_PER_PASS = 12  # Keeps a small table from being learned by heart.
-WARM_UP_SHARE = 0.05
+WEIGHT_DECAY = 0.05
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,14 @@ def _descend(network: Network, pool: Pool, slots: Slots, recipe: Recipe, rng: to
     rows = int(np.clip(min(TOKENS_PER_STEP / tokens_per_row, len(pool) / FEWEST_STEPS_PER_PASS), *ROWS_PER_STEP))
     batches = exercises(pool, slots, rows, network.shape.neighbours, rng)
     loss_of = Loss(slots, pool.values, network.within)
-    optimizer = Optimizer(network)
-    for step, exercise in zip(range(recipe.steps), batches, strict=False):
-        done, loss = (step + 0.5) / recipe.steps, loss_of(network, exercise)
-        optimizer.step(loss, recipe.learning_rate * min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE)))
+    layers = [module for module in network.modules() if isinstance(module, torch.nn.Linear)]
+    optimizer = Optimizer(
+        network, {layer.weight: (layer.out_features, layer.in_features) for layer in layers}, WEIGHT_DECAY
+    )
+    rates = pool.values.new_tensor(one_cycle(recipe.learning_rate, recipe.steps))
+    for rate, exercise in zip(rates[:, None], batches, strict=False):
+        loss = loss_of(network, exercise)
+        optimizer.step(loss, rate)
         yield loss.item()
 
 
