@@ -27,7 +27,7 @@ from soil_pipeline.flux.splits import Splitter
 
 Result = TypeVar("Result")
 ONE_NETWORK = replace(SETTINGS, members=1)
-SHORT_BUDGET = 1200  # The demo's.
+SHORT_BUDGET = 1200
 
 
 def main() -> None:

@@ -49,7 +49,7 @@ def fold_bars(metrics: pd.DataFrame, origin: Origin) -> tuple["Figure", str]:
     figure = new_figure(1.0 + 0.26 * len(shown))
     left, right = figure.subplots(1, 2, sharey=True)
     rows = np.arange(len(shown))
-    for table, shift, color, label in ((ours, -0.2, OURS, "network"), (curve, 0.2, BASELINE, "curve")):
+    for table, shift, color, label in ((ours, -0.2, OURS, "lstm"), (curve, 0.2, BASELINE, "curve")):
         left.barh(rows + shift, table["r2"][shown].clip(lower=-1), 0.4, color=color)
         right.barh(rows + shift, table["rmse"][shown], 0.4, color=color, label=label)
     left.axvline(0, color=OBSERVED, linewidth=0.8)
@@ -60,7 +60,7 @@ def fold_bars(metrics: pd.DataFrame, origin: Origin) -> tuple["Figure", str]:
     title = SCHEME_TITLES[metrics["scheme"].iloc[0]]
     return (
         figure,
-        f"{title}: {len(shown)} of {len(ours)} folds. R² is cut off at -1; the dashed line is the network's median.",
+        f"{title}: {len(shown)} of {len(ours)} folds. R² is cut off at -1; the dashed line is our median.",
     )
 
 

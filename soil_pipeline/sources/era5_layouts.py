@@ -99,7 +99,7 @@ def _open_grib(path: Path) -> list[xr.Dataset]:
     try:
         import cfgrib
     except ImportError as error:
-        raise SoilError(f"{path} is GRIB. Install soil-pipeline[grib], or download it as netCDF.") from error
+        raise SoilError(f"{path} is GRIB. Install our extra 'grib', or download it as netCDF.") from error
     with xr.set_options(use_new_combine_kwarg_defaults=True):
         return cfgrib.open_datasets(str(path), {"indexpath": "", "time_dims": ["valid_time"]})
 

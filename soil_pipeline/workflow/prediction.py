@@ -14,7 +14,7 @@ from soil_pipeline.channels import drivers_of
 from soil_pipeline.errors import listed
 from soil_pipeline.export import check_ending, write_table
 from soil_pipeline.flux.features import has_drivers
-from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.home import Home, HomeLike, PathLike
 from soil_pipeline.sites import read_deployments
 from soil_pipeline.traces.align import assemble
 from soil_pipeline.traces.traceset import TraceSet
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from soil_pipeline.flux.model import FluxModel
 
 log = logging.getLogger(__name__)
-
-PathLike = str | os.PathLike[str]
 
 
 def predict(

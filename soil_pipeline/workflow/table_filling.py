@@ -1,7 +1,6 @@
 """The two `soilformer` commands. They need no home."""
 
 import logging
-import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from soil_pipeline.channels import Origin
 from soil_pipeline.config.soilformer import Size, SoilFormerSettings
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.export import check_ending, write_table
+from soil_pipeline.home import PathLike
 from soil_pipeline.soilformer.features import SoilTable
 from soil_pipeline.soilformer.findings import CARD, FILES, Findings
 from soil_pipeline.soilformer.ingestion import ingest, read_to_fill, source_files
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 REPORT = "report.html"
-PathLike = str | os.PathLike[str]
 
 
 def train_soilformer(

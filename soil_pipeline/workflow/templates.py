@@ -10,7 +10,7 @@ from soil_pipeline.home import SETTINGS_FILE, Home
 TEMPLATES: dict[str, Tables] = {
     "demo": {
         "data": {"weather": "generated"},
-        "model": {"input_mode": "era5-extended", "members": 1, "steps": 1200},
+        "model": {"input_mode": "era5-extended", "members": 1, "steps": 800},
         "simulation": {"deployments_per_year": 5},
         "forecast": {"stand_in": True, "fine_tune_epochs": 2, "fine_tune_windows": 10},
         "soilformer": {"source": "simulated", "steps": 400},

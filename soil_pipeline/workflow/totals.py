@@ -12,13 +12,13 @@ import pandas as pd
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.export import check_ending, write_table
 from soil_pipeline.flux.totals import Period, carbon_totals
-from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.home import Home, HomeLike, PathLike
 from soil_pipeline.sites import read_deployments
 from soil_pipeline.traces.align import assemble
 from soil_pipeline.traces.traceset import TraceSet
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.champion import champion_version, load_version
-from soil_pipeline.workflow.prediction import PathLike, note_limits
+from soil_pipeline.workflow.prediction import note_limits
 from soil_pipeline.workflow.records import field_records, joined
 from soil_pipeline.workflow.site_table import load_sites, site_context
 from soil_pipeline.workflow.trace_store import has_traces, present_traces
