@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -45,3 +46,8 @@ def test_init_keeps_what_is_there(tmp_path):
     with pytest.raises(SoilError, match="already a home"):
         soil_pipeline.init(tmp_path)
     assert (tmp_path / "sites.csv").read_text() == "mine"
+
+
+def test_the_manual_lists_every_setting():
+    page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert render_settings({}) in page, "Paste the output of render_settings({}) into docs/settings.md"
