@@ -70,6 +70,7 @@ def command(home: Home) -> tuple[float, float]:
 
 def backfill(home: Home) -> tuple[float, float]:
     """From the start of the backfill's run to its end."""
+    timed_command("run", "--select", "traces", "--home", home.root)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     line = [sys.executable, "-m", "soil_pipeline", "ui", "--home", str(home.root), "--port", str(port)]

@@ -74,8 +74,11 @@ class Ours:
         ]
         return [stack_weights(weights[first : first + len(members)]) for first in range(0, len(tasks), len(members))]
 
+    def outputs(self, weights: Weights, steps: np.ndarray) -> dict[str, np.ndarray]:
+        return infer(FluxNetwork.of(self.shape, weights), self.examples, only=steps)
+
     def score(self, weights: Weights, steps: np.ndarray) -> Score:
-        return scored(self.traces, infer(FluxNetwork.of(self.shape, weights), self.examples, steps)["flux"], steps)
+        return scored(self.traces, self.outputs(weights, steps)["flux"], steps)
 
 
 def our_marks(traces: TraceSet, split: Split) -> list[Mark]:

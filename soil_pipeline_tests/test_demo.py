@@ -102,7 +102,7 @@ def examples():
             yield pytest.param([sys.executable, "-c", "".join(python)], id=f"{page.stem}-python")
 
 
-@pytest.mark.parametrize("example", examples())
+@pytest.mark.parametrize("example", list(examples()))
 def test_the_manuals_examples_run(demo, example):
     variables = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     finished = subprocess.run(example, cwd=demo[0].root.parent, env=variables, capture_output=True, text=True)
