@@ -6,6 +6,7 @@ import pytest
 
 from soil_pipeline import SoilError
 from soil_pipeline.config.model import ModelSettings
+from soil_pipeline.flux.colonization import colonization_dates
 from soil_pipeline.flux.fitting import fit_models
 from soil_pipeline.flux.inference import attention_weights
 from soil_pipeline.flux.metrics import site_scores
@@ -83,3 +84,11 @@ def test_a_mode_without_its_channels_is_refused(traces):
 def test_a_loss_that_turns_nan_stops_the_run(traces):
     with pytest.raises(SoilError, match=r"turned NaN .* 'east'.*learning_rate"):
         fit(traces, steps=20, learning_rate=1e12)
+
+
+def test_colonization_is_learned_from_the_users_dates():
+    sites = site_table().assign(deployed_at="2022-11-20", colonized_at=["2022-11-30", "2022-11-30", None])
+    traces = traces_of(pd.concat(readings(site, days=28) for site in SITES), sites)
+    model = fit(traces, steps=300)[1]
+    date = colonization_dates(traces, model.outputs(traces))[traces.about["site"] == "east"][0]
+    assert abs(date - np.datetime64("2022-11-30")) < np.timedelta64(3, "D")
