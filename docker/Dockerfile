@@ -8,7 +8,9 @@ COPY constraints.txt /opt/soil-pipeline/
 RUN apt-get update && apt-get install --yes --no-install-recommends libexpat1 && rm -rf /var/lib/apt/lists/*
 
 FROM base AS torch-cpu
-RUN pip install --no-deps --index-url https://download.pytorch.org/whl/cpu torch
+# An index of torch's CPU build. Without one, pip takes its usual build, which is several GB larger.
+ARG TORCH_CPU_INDEX=""
+RUN pip install --no-deps ${TORCH_CPU_INDEX:+--index-url "$TORCH_CPU_INDEX"} torch
 
 # PyPI's build brings the CUDA libraries, so the host needs only the driver.
 FROM base AS torch-cuda

@@ -6,6 +6,7 @@ x-service: &service
     dockerfile: docker/Dockerfile
     args:
       USER_ID: ${USER_ID:-1000}
+      TORCH_CPU_INDEX: ${TORCH_CPU_INDEX:-}
   init: true
   restart: unless-stopped
 
