@@ -38,12 +38,13 @@ def write_table(table: pd.DataFrame, path: Path | None = None) -> None:
 def _write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
     """Through Arrow, which is many times quicker than pandas but quotes all text or none."""
     names, columns = _as_text(pd.Series(table.columns)), [_for_spreadsheets(column) for _, column in table.items()]
-    texts = [names, *(column for column in columns if pa.types.is_dictionary(column.type))]
-    quoting = (
-        "needed" if any(re.search(r'[",\r\n]', "".join(text.dictionary.to_pylist())) for text in texts) else "none"
-    )
-    options = csv.WriteOptions(quoting_style=quoting, quoting_header=quoting)
+    texts = [column for column in columns if pa.types.is_dictionary(column.type)]
+    options = csv.WriteOptions(quoting_style=_quoting(texts), quoting_header=_quoting([names]))
     csv.write_csv(pa.table(columns, names.to_pylist()), file, options)
+
+
+def _quoting(texts: list[pa.DictionaryArray]) -> str:
+    return "needed" if any(re.search(r'[",\r\n]', "".join(text.dictionary.to_pylist())) for text in texts) else "none"
 
 
 def _for_spreadsheets(column: pd.Series) -> pa.Array:

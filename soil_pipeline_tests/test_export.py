@@ -25,3 +25,8 @@ def test_times_keep_their_offset(tmp_path, moment):
     table = pd.DataFrame({"time": pd.to_datetime([moment, None]), "flux": 1.5}, index=[7, 7])
     write_table(table, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == table.to_csv(index=False)
+
+
+def test_a_comma_in_a_cell_leaves_the_header_plain(tmp_path):
+    write_table(pd.DataFrame({"outside": ["ph, clay_pct"], "flux": 1.5}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().splitlines() == ["outside,flux", '"ph, clay_pct",1.5']
