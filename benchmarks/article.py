@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.protocol import SETTINGS, Ours, hardware, protocol_traces, scored
 from benchmarks.reference import Reference
+from soil_pipeline.device import best_device
 from soil_pipeline.flux.colonization import colonization_dates
-from soil_pipeline.flux.feed import best_device
 from soil_pipeline.flux.metrics import mean_score
 from soil_pipeline.flux.network import Weights
 from soil_pipeline.flux.splits import Split, Splitter

@@ -19,8 +19,8 @@ from torch import Tensor
 
 from benchmarks.protocol import SETTINGS, Ours, hardware, our_marks, protocol_traces, race, reference_marks, scored
 from benchmarks.reference import PATIENCE, Reference
+from soil_pipeline.device import best_device
 from soil_pipeline.flux import network
-from soil_pipeline.flux.feed import best_device
 from soil_pipeline.flux.metrics import Score
 from soil_pipeline.flux.recurrence import model_by_model, one_model
 from soil_pipeline.flux.splits import Splitter

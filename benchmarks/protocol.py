@@ -11,11 +11,11 @@ import torch
 from benchmarks.reference import Reference
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.config.simulation import SimulationSettings
-from soil_pipeline.flux.features import make_examples
-from soil_pipeline.flux.feed import best_device
+from soil_pipeline.device import best_device
+from soil_pipeline.flux.fitting import lay_out
 from soil_pipeline.flux.inference import infer
 from soil_pipeline.flux.metrics import Score, mean_score, site_scores
-from soil_pipeline.flux.network import FluxNetwork, Shape, Weights, stack_weights
+from soil_pipeline.flux.network import FluxNetwork, Weights, stack_weights
 from soil_pipeline.flux.passes import train_in_passes
 from soil_pipeline.flux.splits import Split
 from soil_pipeline.flux.training import Task, Watcher
@@ -58,10 +58,8 @@ class Ours:
     """Our networks alone on the protocol's traces, from the features on."""
 
     def __init__(self, traces: TraceSet, settings: ModelSettings) -> None:
-        sites = sorted(set(traces.about["site"]))
-        self.traces, self.settings, self.examples = traces, settings, make_examples(traces, settings, sites)
-        window = traces.steps_in(settings.attention_hours) if settings.attention else 0
-        self.shape = Shape(self.examples.inputs.shape[1], self.examples.statics.shape[1], len(sites), window)
+        self.traces, self.settings = traces, settings
+        _, self.examples, self.shape = lay_out(traces, settings)
 
     def fit(self, splits: Sequence[Split], watch: Watcher | None = None) -> list[Weights]:
         """An ensemble for each split."""

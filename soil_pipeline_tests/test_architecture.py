@@ -23,7 +23,7 @@ LAYERS = [
     "traces",
     "sources",
     "home sites tables export storage",
-    "config channels optimizer errors __init__",
+    "config channels device optimizer errors __init__",
 ]
 RANK = {name: rank for rank, line in enumerate(LAYERS) for name in line.split()}
 

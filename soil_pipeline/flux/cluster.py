@@ -16,9 +16,9 @@ from tqdm import tqdm
 from soil_pipeline import __version__
 from soil_pipeline.config.cluster import ClusterSettings
 from soil_pipeline.config.model import ModelSettings
+from soil_pipeline.device import best_device
 from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.features import Examples
-from soil_pipeline.flux.feed import best_device
 from soil_pipeline.flux.network import Shape
 from soil_pipeline.flux.passes import train_in_passes
 from soil_pipeline.flux.training import Task, Trained, train

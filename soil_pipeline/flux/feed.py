@@ -13,10 +13,6 @@ from soil_pipeline.flux.schedule import Column
 RESIDENT_SHARE = 0.5  # Of a GPU's free memory.
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 class Feed:
     """The examples, loaded once. They stay on the device, unless they would crowd a GPU."""
 

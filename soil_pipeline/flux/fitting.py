@@ -29,10 +29,7 @@ def fit_models(
 ) -> Iterator[tuple[Split, FluxModel]]:
     """One ensemble for each split, as it finishes."""
     require_channels(traces, settings.input_mode)
-    sites = sorted(set(traces.about["site"])) if settings.site_embedding else []
-    examples = make_examples(traces, settings, sites)
-    window = traces.steps_in(settings.attention_hours) if settings.attention else 0
-    shape = Shape(examples.inputs.shape[1], examples.statics.shape[1], len(sites), window)
+    sites, examples, shape = lay_out(traces, settings)
     tasks = [
         Task(split.train, split.validation, seed=1000 * settings.seed + member)
         for split in splits
@@ -62,6 +59,14 @@ def fit_models(
                 prior=fit_prior(traces, terms, split.train, held, network),
             )
             yield split, model
+
+
+def lay_out(traces: TraceSet, settings: ModelSettings) -> tuple[list[str], Examples, Shape]:
+    """The sites of the embedding, the examples, and the shape of a network that reads them."""
+    sites = sorted(set(traces.about["site"])) if settings.site_embedding else []
+    examples = make_examples(traces, settings, sites)
+    window = traces.steps_in(settings.attention_hours) if settings.attention else 0
+    return sites, examples, Shape(examples.inputs.shape[1], examples.statics.shape[1], len(sites), window)
 
 
 def _validation_sample(examples: Examples, split: Split) -> np.ndarray:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from soil_pipeline.config.model import ModelSettings
+from soil_pipeline.device import best_device
 from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.features import Examples
-from soil_pipeline.flux.feed import best_device
 from soil_pipeline.flux.network import Shape
 from soil_pipeline.flux.training import Task, Trained, Watcher, train
 

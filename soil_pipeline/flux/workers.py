@@ -8,8 +8,8 @@ from joblib import Parallel, cpu_count, delayed
 from tqdm import tqdm
 
 from soil_pipeline.config.model import ModelSettings
+from soil_pipeline.device import best_device
 from soil_pipeline.flux.features import Examples
-from soil_pipeline.flux.feed import best_device
 from soil_pipeline.flux.network import FluxNetwork, Shape
 from soil_pipeline.flux.passes import train_in_passes
 from soil_pipeline.flux.training import Task, Trained, train

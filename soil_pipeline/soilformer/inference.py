@@ -35,10 +35,6 @@ class Estimates(NamedTuple):
         return Estimates(*(array[cells] for array in self))
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 @contextmanager
 def shared_cores(jobs: int, network: Network) -> Iterator[ThreadPoolExecutor]:
     """Threads that share torch's cores. A narrow network gains nothing from splitting each operation as well."""

@@ -11,11 +11,12 @@ from safetensors.torch import load_file, save_file
 
 from soil_pipeline.channels import Origin
 from soil_pipeline.config.soilformer import SoilFormerSettings
+from soil_pipeline.device import best_device
 from soil_pipeline.errors import SoilError
 from soil_pipeline.soilformer import physics
 from soil_pipeline.soilformer.encoding import Encoding
 from soil_pipeline.soilformer.findings import CARD, WEIGHTS
-from soil_pipeline.soilformer.inference import best_device, estimate
+from soil_pipeline.soilformer.inference import estimate
 from soil_pipeline.soilformer.intervals import widened
 from soil_pipeline.soilformer.neighbours import Pool
 from soil_pipeline.soilformer.network import Network, Shape

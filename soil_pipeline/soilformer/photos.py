@@ -80,7 +80,7 @@ def _encode(files: dict[Path, Path], encoder: str) -> None:
     from tqdm import tqdm
     from transformers import AutoModel
 
-    from soil_pipeline.soilformer.inference import best_device
+    from soil_pipeline.device import best_device
 
     try:
         model = AutoModel.from_pretrained(encoder, use_safetensors=True).to(best_device()).eval()

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
+from soil_pipeline.device import best_device
 from soil_pipeline.optimizer import Optimizer, one_cycle
-from soil_pipeline.soilformer.inference import Estimates, best_device, estimate, shared_cores
+from soil_pipeline.soilformer.inference import Estimates, estimate, shared_cores
 from soil_pipeline.soilformer.masking import Exercise, draw_rows, exercises, lots
 from soil_pipeline.soilformer.neighbours import Pool
 from soil_pipeline.soilformer.network import Network, Shape

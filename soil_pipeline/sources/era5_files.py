@@ -13,7 +13,6 @@ from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.sites import refuse_unknown_sites
 from soil_pipeline.sources.era5_channels import as_channels
 from soil_pipeline.sources.era5_layouts import AXES, opened_grids
-from soil_pipeline.sources.era5_layouts import is_era5_file as is_era5_file
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import CHANNELS
-from soil_pipeline.sources.era5_files import is_era5_file, read_era5_file
+from soil_pipeline.sources.era5_files import read_era5_file
+from soil_pipeline.sources.era5_layouts import is_era5_file
 from soil_pipeline.sources.loggers.places import labels
 from soil_pipeline.sources.loggers.reader import Readings, read_logger_file
 from soil_pipeline.sources.loggers.request import Request

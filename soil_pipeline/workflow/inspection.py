@@ -1,7 +1,6 @@
 """Shows one file as it is read."""
 
 import logging
-import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pandas as pd
 from soil_pipeline.config.inbox import DateOrder, InboxSettings
 from soil_pipeline.errors import SoilError
 from soil_pipeline.export import check_ending, write_table
-from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike, default_root
+from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike, PathLike, default_root
 from soil_pipeline.sources.loggers.request import Request
 from soil_pipeline.tables.clocks import zone_named
 from soil_pipeline.traces.intake import take_in
@@ -21,12 +20,12 @@ log = logging.getLogger(__name__)
 
 
 def inspect(
-    file: str | os.PathLike[str],
+    file: PathLike,
     site: str | None = None,
     timezone: str | None = None,
     date_order: DateOrder | None = None,
     home: HomeLike = None,
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
 ) -> pd.DataFrame:
     """A logger file or an ERA5 file as a trace table: one row for each reading, in UTC and in our units.
 

@@ -1,11 +1,10 @@
 """Makes a new home."""
 
-import os
 from pathlib import Path
 
 from soil_pipeline.config.file import Tables, render_settings
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.home import SETTINGS_FILE, Home
+from soil_pipeline.home import SETTINGS_FILE, Home, PathLike
 
 TEMPLATES: dict[str, Tables] = {
     "demo": {
@@ -21,7 +20,7 @@ TEMPLATES: dict[str, Tables] = {
 }
 
 
-def init(directory: str | os.PathLike[str], template: str = "measured") -> Home:
+def init(directory: PathLike, template: str = "measured") -> Home:
     """Makes a home in `directory`, keeping any files that it already has."""
     root = Path(directory).expanduser()
     if template not in TEMPLATES:

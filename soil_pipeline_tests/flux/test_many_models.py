@@ -9,6 +9,7 @@ import torch
 from soil_pipeline import SoilError
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.config.simulation import SimulationSettings
+from soil_pipeline.device import best_device
 from soil_pipeline.flux import feed, inference, network, passes, training
 from soil_pipeline.flux.features import make_examples
 from soil_pipeline.flux.loss import loss_terms
@@ -20,7 +21,7 @@ from soil_pipeline.flux.training import Task, train
 from soil_pipeline.simulation.demo_sites import demo_sites
 from soil_pipeline.simulation.twin import generated_weather, simulate
 
-DEVICE = feed.best_device()
+DEVICE = best_device()
 SETTINGS = ModelSettings(input_mode="era5", steps=8)
 needs_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="there is no GPU")
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from soil_pipeline import SoilError
 from soil_pipeline.sources.era5_channels import as_channels
-from soil_pipeline.sources.era5_files import is_era5_file, read_at, read_era5_file
+from soil_pipeline.sources.era5_files import read_at, read_era5_file
+from soil_pipeline.sources.era5_layouts import is_era5_file
 from soil_pipeline_tests.sources.weather import as_running_totals, gridded, raw_weather, time_series_zip, zipped
 
 STAMPS = pd.date_range("2024-06-01", periods=72, freq="h")
