@@ -12,10 +12,10 @@ import numpy as np
 from benchmarks.protocol import SETTINGS, Ours, hardware, protocol_traces, scored
 from benchmarks.reference import Reference
 from soil_pipeline.device import best_device
-from soil_pipeline.flux.colonization import colonization_dates
-from soil_pipeline.flux.metrics import mean_score
-from soil_pipeline.flux.network import Weights
-from soil_pipeline.flux.splits import Split, Splitter
+from soil_pipeline.flux.network.colonization import colonization_dates
+from soil_pipeline.flux.network.layers import Weights
+from soil_pipeline.flux.validation.metrics import mean_score
+from soil_pipeline.flux.validation.splits import Split, Splitter
 from soil_pipeline.simulation.twin import DEPLOYMENT_DAYS
 
 # The sites that the article singles out: its best fold, its worst, and its two failures of extrapolation.

@@ -4,8 +4,8 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.flux.baseline import poisson_fit, rescaled
-from soil_pipeline.flux.features import season_and_hour
+from soil_pipeline.flux.network.features import season_and_hour
+from soil_pipeline.flux.validation.baseline import poisson_fit, rescaled
 from soil_pipeline.traces.traceset import TraceSet
 
 MEMORY_HOURS = (6, 24, 168, 720)

@@ -20,10 +20,10 @@ from torch import Tensor
 from benchmarks.protocol import SETTINGS, Ours, hardware, our_marks, protocol_traces, race, reference_marks, scored
 from benchmarks.reference import PATIENCE, Reference
 from soil_pipeline.device import best_device
-from soil_pipeline.flux import network
-from soil_pipeline.flux.metrics import Score
-from soil_pipeline.flux.recurrence import model_by_model, one_model
-from soil_pipeline.flux.splits import Splitter
+from soil_pipeline.flux.network import layers
+from soil_pipeline.flux.network.recurrence import model_by_model, one_model
+from soil_pipeline.flux.validation.metrics import Score
+from soil_pipeline.flux.validation.splits import Splitter
 
 Result = TypeVar("Result")
 ONE_NETWORK = replace(SETTINGS, members=1)
@@ -38,7 +38,7 @@ def main() -> None:
     print(f"Simulated flux, on {hardware()}, torch {torch.__version__}.")
     brief = Ours(traces, replace(ONE_NETWORK, steps=16))
     print(f"Starting CUDA and compiling the kernels: {timed(lambda: brief.fit(splits))[0]:.1f} s, once.")
-    with patch.object(network, "lstm_layer", model_by_model):
+    with patch.object(layers, "lstm_layer", model_by_model):
         brief.fit(splits[:1])
     list(Reference(traces, random, device).epochs(most=1))
 
@@ -48,17 +48,17 @@ def main() -> None:
         r2, rmse = np.median([score.r2 for score in scores]), np.mean([score.rmse for score in scores])
         print(f"{name:46} {seconds:6.1f} s, {seconds / fused:5.1f} times ours; median R² {r2:.3f}, RMSE {rmse:.3f}")
 
-    def our_scores(models: list[network.Weights]) -> list[Score]:
+    def our_scores(models: list[layers.Weights]) -> list[Score]:
         return [ours.score(model, split.test) for model, split in zip(models, splits, strict=True)]
 
     fused, models = timed(lambda: Ours(traces, ONE_NETWORK).fit(splits))
     report("One pass, fused recurrence", fused, our_scores(models))
     short, models = timed(lambda: Ours(traces, replace(ONE_NETWORK, steps=SHORT_BUDGET)).fit(splits))
     report(f"The same with {SHORT_BUDGET} steps", short, our_scores(models))
-    with patch.object(network, "lstm_layer", on_streams):
+    with patch.object(layers, "lstm_layer", on_streams):
         seconds, models = timed(lambda: ours.fit(splits))
     report("One pass, cuDNN on a stream for each model", seconds, our_scores(models))
-    with patch.object(network, "lstm_layer", model_by_model):
+    with patch.object(layers, "lstm_layer", model_by_model):
         seconds, models = timed(lambda: [ours.fit([split])[0] for split in splits])
     report("Fold by fold, cuDNN, also as CUDA graphs", seconds, our_scores(models))
     print(

@@ -20,8 +20,8 @@ import pyarrow.csv
 
 import soil_pipeline
 from soil_pipeline.home import Home
-from soil_pipeline.workflow.readings import inbox_records
-from soil_pipeline.workflow.site_table import load_sites
+from soil_pipeline.workflow.record.site_readings import inbox_records
+from soil_pipeline.workflow.record.site_table import load_sites
 
 SITES = [f"plot {number}" for number in range(20)]
 ZONE = "Europe/Berlin"

@@ -14,14 +14,14 @@ import pandas as pd
 
 from benchmarks.flux_peers import Peers
 from soil_pipeline.config.model import ModelSettings
-from soil_pipeline.flux.estimate import CARBON_PER_MINUTE, Estimate, Expected
+from soil_pipeline.flux.calibration.estimate import CARBON_PER_MINUTE, Estimate, Expected
 from soil_pipeline.flux.fitting import fit_models
-from soil_pipeline.flux.metrics import site_scores
-from soil_pipeline.flux.splits import Splitter
-from soil_pipeline.flux.workers import train_all
+from soil_pipeline.flux.network.workers import train_all
+from soil_pipeline.flux.validation.metrics import site_scores
+from soil_pipeline.flux.validation.splits import Splitter
 from soil_pipeline.traces.store import as_table
 from soil_pipeline.traces.traceset import TraceSet
-from soil_pipeline.workflow.base_model import read_flux_data
+from soil_pipeline.workflow.model.base_model import read_flux_data
 
 WILD_FACTOR = 10
 

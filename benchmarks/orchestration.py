@@ -20,13 +20,13 @@ from joblib.externals.loky import get_reusable_executor
 
 from benchmarks.homes import protocol_home, timed_command
 from soil_pipeline.defs.instance import open_instance
-from soil_pipeline.flux.evaluation import evaluate
 from soil_pipeline.flux.fitting import fit_models
-from soil_pipeline.flux.splits import Splitter
-from soil_pipeline.flux.workers import train_all
+from soil_pipeline.flux.network.workers import train_all
+from soil_pipeline.flux.validation.evaluation import evaluate
+from soil_pipeline.flux.validation.splits import Splitter
 from soil_pipeline.home import Home
+from soil_pipeline.workflow.record.trace_store import build_traces
 from soil_pipeline.workflow.templates import TEMPLATES
-from soil_pipeline.workflow.trace_store import build_traces
 
 BACKFILL = """mutation {
   launchPartitionBackfill(backfillParams: {assetSelection: [{path: ["loso_fold"]}], allPartitions: true}) {

@@ -19,7 +19,7 @@ import pyarrow.parquet
 
 import soil_pipeline
 from benchmarks.flux_peers import Peers
-from soil_pipeline.workflow.base_model import read_flux_data
+from soil_pipeline.workflow.model.base_model import read_flux_data
 
 
 def record(site: str, hours: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -14,11 +14,11 @@ from soil_pipeline.config.simulation import SimulationSettings
 from soil_pipeline.device import best_device
 from soil_pipeline.flux.fitting import lay_out
 from soil_pipeline.flux.inference import infer
-from soil_pipeline.flux.metrics import Score, mean_score, site_scores
-from soil_pipeline.flux.network import FluxNetwork, Weights, stack_weights
-from soil_pipeline.flux.passes import train_in_passes
-from soil_pipeline.flux.splits import Split
-from soil_pipeline.flux.training import Task, Watcher
+from soil_pipeline.flux.network.layers import FluxNetwork, Weights, stack_weights
+from soil_pipeline.flux.network.passes import train_in_passes
+from soil_pipeline.flux.network.training import Task, Watcher
+from soil_pipeline.flux.validation.metrics import Score, mean_score, site_scores
+from soil_pipeline.flux.validation.splits import Split
 from soil_pipeline.simulation.demo_sites import demo_sites
 from soil_pipeline.simulation.twin import generated_weather, simulate
 from soil_pipeline.traces.traceset import TraceSet

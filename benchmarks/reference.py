@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from soil_pipeline.channels import PROPERTIES
-from soil_pipeline.flux.splits import Split
-from soil_pipeline.simulation.sun import day_of_year
+from soil_pipeline.flux.validation.splits import Split
+from soil_pipeline.land.sun import day_of_year
 from soil_pipeline.traces.traceset import TraceSet
 
 DRIVERS = ("t_soil_era5", "theta_soil_era5", "ssrd", "t_air")

@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from soil_pipeline.config.soilformer import SoilFormerSettings
 from soil_pipeline.soilformer.ingestion import ingest
-from soil_pipeline.workflow.table_filling import train_soilformer
+from soil_pipeline.workflow.soilformer.commands import train_soilformer
 
 ROWS, SCALARS, CLASSES, VECTORS, VECTOR_LENGTH = 72_552, 817, 160, 40, 6
 SURVEYS = 30

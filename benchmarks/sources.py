@@ -19,9 +19,9 @@ import xarray as xr
 from pyproj import Transformer
 
 from soil_pipeline.sources.soilgrids import local_layers
-from soil_pipeline.workflow.site_table import run_survey, site_context
-from soil_pipeline.workflow.trace_store import build_traces
-from soil_pipeline.workflow.weather import download_era5
+from soil_pipeline.workflow.record.site_table import run_survey, site_context
+from soil_pipeline.workflow.record.trace_store import build_traces
+from soil_pipeline.workflow.record.weather import download_era5
 from soil_pipeline_tests.homes import configure
 from soil_pipeline_tests.sources import servers, soils
 

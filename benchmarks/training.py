@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.homes import protocol_home, timed_command
 from benchmarks.protocol import SETTINGS, Mark, hardware, our_marks, protocol_traces, race, reference_marks, scored_on
 from benchmarks.reference import EPOCHS, arrays
-from soil_pipeline.flux.splits import Split, Splitter
+from soil_pipeline.flux.validation.splits import Split, Splitter
 from soil_pipeline.traces.traceset import TraceSet
 
 

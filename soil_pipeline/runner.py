@@ -13,12 +13,12 @@ from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.defs.partitions import GROUPS, SCHEME_ASSETS, SITES, YEARS, spanning
 from soil_pipeline.defs.runs import fail_killed_runs, wait_for_pool
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.flux.splits import Scheme, Splitter
+from soil_pipeline.flux.validation.splits import Scheme, Splitter
 from soil_pipeline.home import Home, HomeLike
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.trace_store import has_traces, present_traces
-from soil_pipeline.workflow.training import present_version
-from soil_pipeline.workflow.validation import metrics_table
+from soil_pipeline.workflow.model.training import present_version
+from soil_pipeline.workflow.model.validation import metrics_table
+from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
 
 log = logging.getLogger(__name__)
 

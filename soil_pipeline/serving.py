@@ -8,7 +8,7 @@ from soil_pipeline.channels import CHANNELS, PROPERTIES
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.flux.model import FluxModel
-from soil_pipeline.flux.prediction import prediction_table, require_usable
+from soil_pipeline.flux.table import prediction_table, require_usable
 from soil_pipeline.sites import DEPLOYMENT_COLUMNS, check_sites
 from soil_pipeline.storage import verify
 from soil_pipeline.traces.align import assemble, on_step

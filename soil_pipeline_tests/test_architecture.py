@@ -20,6 +20,7 @@ LAYERS = [
     "forecast",
     "flux soilformer",
     "simulation",
+    "land",
     "traces",
     "sources",
     "home sites tables export storage",

@@ -19,8 +19,8 @@ from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.defs.runs import is_busy, wait_for_pool
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.expected_folds import expected_folds
-from soil_pipeline.workflow.validation import fold_names
+from soil_pipeline.workflow.model.expected_folds import expected_folds
+from soil_pipeline.workflow.model.validation import fold_names
 from soil_pipeline_tests.homes import SITES, configure, measured_home, readings, site_table
 
 AT_ONCE = {"model": {"steps": 2, "members": 1}, "inbox": {"settle_seconds": 0}}

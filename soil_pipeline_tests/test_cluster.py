@@ -10,11 +10,11 @@ import soil_pipeline
 from soil_pipeline import SoilError
 from soil_pipeline.config.cluster import ClusterSettings
 from soil_pipeline.config.model import ModelSettings
-from soil_pipeline.flux import cluster as cluster_module
-from soil_pipeline.flux.cluster import ClusterTrainer
 from soil_pipeline.flux.fitting import fit_models
-from soil_pipeline.flux.splits import Splitter
-from soil_pipeline.workflow.validation import metrics_table
+from soil_pipeline.flux.network import cluster as cluster_module
+from soil_pipeline.flux.network.cluster import ClusterTrainer
+from soil_pipeline.flux.validation.splits import Splitter
+from soil_pipeline.workflow.model.validation import metrics_table
 from soil_pipeline_tests.homes import measured_home, readings, traces_of
 from soil_pipeline_tests.processes import Processes, free_port
 

@@ -20,7 +20,7 @@ import yaml
 
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.validation import metrics_table
+from soil_pipeline.workflow.model.validation import metrics_table
 from soil_pipeline_tests.homes import SITES, measured_home
 from soil_pipeline_tests.processes import Processes, free_port
 

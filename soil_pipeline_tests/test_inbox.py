@@ -7,9 +7,9 @@ import pytest
 
 from soil_pipeline import SoilError
 from soil_pipeline.defs.readings import field_readings, files_readable
-from soil_pipeline.workflow import inbox
-from soil_pipeline.workflow.readings import file_records, inbox_records, inbox_sources
-from soil_pipeline.workflow.site_table import load_sites
+from soil_pipeline.workflow.record import inbox
+from soil_pipeline.workflow.record.site_readings import file_records, inbox_records, inbox_sources
+from soil_pipeline.workflow.record.site_table import load_sites
 from soil_pipeline_tests.homes import configure, measured_home, readings, site_table
 
 

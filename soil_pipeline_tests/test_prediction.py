@@ -9,10 +9,10 @@ import pytest
 
 import soil_pipeline
 from soil_pipeline import SoilError
-from soil_pipeline.flux.metrics import score
+from soil_pipeline.flux.validation.metrics import score
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.base_model import FOLDER, train_base_model
-from soil_pipeline.workflow.series import write_series
+from soil_pipeline.workflow.model.base_model import FOLDER, train_base_model
+from soil_pipeline.workflow.predict.series import write_series
 from soil_pipeline_tests.homes import command, measured_home, readings, site_table
 
 FIELDS = {"Müller Nord": readings("Müller Nord", level=6), "b": readings("b", level=1), "c": readings("c", level=3)}

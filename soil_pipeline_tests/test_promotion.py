@@ -9,14 +9,14 @@ import pytest
 
 import soil_pipeline
 from soil_pipeline import SoilError
-from soil_pipeline.flux.splits import kept_out
+from soil_pipeline.flux.validation.splits import kept_out
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.champion import choose_champion
-from soil_pipeline.workflow.decisions import history
-from soil_pipeline.workflow.sections.promotion import sections
-from soil_pipeline.workflow.trace_store import build_traces, present_traces
-from soil_pipeline.workflow.training import final_result, train_and_register
+from soil_pipeline.workflow.model.champion import choose_champion
+from soil_pipeline.workflow.model.decisions import history
+from soil_pipeline.workflow.model.promotion_section import sections
+from soil_pipeline.workflow.model.training import final_result, train_and_register
+from soil_pipeline.workflow.record.trace_store import build_traces, present_traces
 from soil_pipeline_tests.homes import command, configure, measured_home, readings
 
 SITES = ("north", "south")

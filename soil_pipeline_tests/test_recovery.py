@@ -18,9 +18,9 @@ from soil_pipeline.home import Home
 from soil_pipeline.storage import DRAFT_PREFIX, MANIFEST, verify
 from soil_pipeline.traces.store import read_traces
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.trace_store import present_traces
-from soil_pipeline.workflow.training import final_result
-from soil_pipeline.workflow.validation import stored_folds
+from soil_pipeline.workflow.model.training import final_result
+from soil_pipeline.workflow.model.validation import stored_folds
+from soil_pipeline.workflow.record.trace_store import present_traces
 from soil_pipeline_tests.homes import QUICK, configure, measured_home, readings
 from soil_pipeline_tests.processes import Processes
 

@@ -39,7 +39,7 @@ def run(
 ) -> None:
     """Bring every asset and partition up to date."""
     from soil_pipeline.home import Home
-    from soil_pipeline.workflow.validation import summarize
+    from soil_pipeline.workflow.model.validation import summarize
 
     opened = Home.open(home)
     metrics = soil_pipeline.run(opened, select or ())

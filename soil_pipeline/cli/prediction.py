@@ -48,6 +48,6 @@ def train_base(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The package keeps its own in soil_pipeline/base_model.")],
 ) -> None:
     """Train the base model that ships in the package."""
-    from soil_pipeline.workflow.base_model import train_base_model
+    from soil_pipeline.workflow.model.base_model import train_base_model
 
     train_base_model(data, out)

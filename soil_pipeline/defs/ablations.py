@@ -5,7 +5,7 @@ from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import SCHEME_ASSETS, TRAINING_POOL
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.ablations import run_ablations
+from soil_pipeline.workflow.model.ablations import run_ablations
 
 
 def build(settings: Settings) -> dg.Definitions:

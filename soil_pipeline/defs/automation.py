@@ -14,10 +14,10 @@ from soil_pipeline.defs.watching import POLL_SECONDS, settled_changes, stamp
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import SETTINGS_FILE, Home
 from soil_pipeline.storage import fingerprint
-from soil_pipeline.workflow.cosore import present_cosore
-from soil_pipeline.workflow.inbox import inbox_files
-from soil_pipeline.workflow.site_table import load_sites, site_files
-from soil_pipeline.workflow.trace_store import has_traces
+from soil_pipeline.workflow.record.cosore import present_cosore
+from soil_pipeline.workflow.record.inbox import inbox_files
+from soil_pipeline.workflow.record.site_table import load_sites, site_files
+from soil_pipeline.workflow.record.trace_store import has_traces
 
 # Beside these two, a stamp is named by its site's partition key, which has no bare brackets.
 _EVERY_SITE, _NO_SITE = "[every site]", "[no site]"

@@ -6,8 +6,8 @@ from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.champion import choose_champion
-from soil_pipeline.workflow.decisions import history
+from soil_pipeline.workflow.model.champion import choose_champion
+from soil_pipeline.workflow.model.decisions import history
 
 
 @dg.asset(group_name="model", deps=["flux_model"], kinds={"mlflow"})

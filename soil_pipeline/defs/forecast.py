@@ -15,10 +15,10 @@ from soil_pipeline.home import Home
 from soil_pipeline.reports.forecast_figures import lead_week_lines
 from soil_pipeline.storage import fingerprint
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow import forecasts
-from soil_pipeline.workflow.downscaling import build_forecast_traces
-from soil_pipeline.workflow.outlook import log_outlook, write_outlook
-from soil_pipeline.workflow.transfer import StoredTransfer, build_transfer, log_transfer
+from soil_pipeline.workflow.forecast import files as forecasts
+from soil_pipeline.workflow.forecast.downscaling import build_forecast_traces
+from soil_pipeline.workflow.forecast.outlook import log_outlook, write_outlook
+from soil_pipeline.workflow.forecast.transfer import StoredTransfer, build_transfer, log_transfer
 
 _GROUP = "forecast"
 _NO_FORECAST = "there is no file in forecasts/"

@@ -5,7 +5,7 @@ from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import TRAINING_POOL
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.training import final_result, train_and_register
+from soil_pipeline.workflow.model.training import final_result, train_and_register
 
 
 @dg.asset(group_name="model", deps=["traces"], pool=TRAINING_POOL, kinds={"pytorch", "mlflow"})

@@ -8,10 +8,10 @@ import dagster as dg
 
 from soil_pipeline.defs.runs import is_backfilling
 from soil_pipeline.home import Home
-from soil_pipeline.workflow.expected_folds import expected_folds
-from soil_pipeline.workflow.site_table import load_sites
-from soil_pipeline.workflow.trace_store import has_traces
-from soil_pipeline.workflow.validation import fold_names
+from soil_pipeline.workflow.model.expected_folds import expected_folds
+from soil_pipeline.workflow.model.validation import fold_names
+from soil_pipeline.workflow.record.site_table import load_sites
+from soil_pipeline.workflow.record.trace_store import has_traces
 
 SITES = dg.DynamicPartitionsDefinition(name="site")
 GROUPS = dg.DynamicPartitionsDefinition(name="group")

@@ -4,7 +4,7 @@ from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.series import write_series
+from soil_pipeline.workflow.predict.series import write_series
 
 
 @dg.asset(group_name="results", deps=["champion", "traces"], kinds={"parquet"})

@@ -4,9 +4,9 @@ from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import ONE_RUN, SITES, as_key, selected_names
 from soil_pipeline.home import Home
-from soil_pipeline.workflow.inbox import read_inbox
-from soil_pipeline.workflow.readings import file_table, inbox_records
-from soil_pipeline.workflow.site_table import load_sites
+from soil_pipeline.workflow.record.inbox import read_inbox
+from soil_pipeline.workflow.record.site_readings import file_table, inbox_records
+from soil_pipeline.workflow.record.site_table import load_sites
 
 
 @dg.asset(group_name="sources", deps=["sites"], partitions_def=SITES, backfill_policy=ONE_RUN)

@@ -6,8 +6,8 @@ from soil_pipeline.defs import metadata
 from soil_pipeline.home import Home
 from soil_pipeline.reports.skill_figures import fold_bars
 from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.model.validation import metrics_table, summarize
 from soil_pipeline.workflow.report import write_report
-from soil_pipeline.workflow.validation import metrics_table, summarize
 
 
 def build(results: Iterable[dg.AssetKey]) -> dg.Definitions:

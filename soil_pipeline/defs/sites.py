@@ -5,7 +5,7 @@ from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import register_sites
 from soil_pipeline.defs.sources import survey_assets
 from soil_pipeline.home import Home
-from soil_pipeline.workflow import site_table
+from soil_pipeline.workflow.record import site_table
 
 
 def sites(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:

@@ -6,7 +6,7 @@ from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import TRAINING_POOL
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.soil_estimates import stored_table, table_description, train_and_register
+from soil_pipeline.workflow.soilformer.estimates import stored_table, table_description, train_and_register
 
 
 @dg.asset(group_name="soilformer", kinds={"parquet"})

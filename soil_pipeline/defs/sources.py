@@ -4,9 +4,9 @@ from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import ONE_RUN, SITES, as_key, selected_names
 from soil_pipeline.home import Home
-from soil_pipeline.workflow.cosore import cosore_table, import_cosore
-from soil_pipeline.workflow.site_table import run_survey
-from soil_pipeline.workflow.weather import download_era5
+from soil_pipeline.workflow.record.cosore import cosore_table, import_cosore
+from soil_pipeline.workflow.record.site_table import run_survey
+from soil_pipeline.workflow.record.weather import download_era5
 
 
 @dg.asset(group_name="sources", deps=["sites"], partitions_def=SITES, backfill_policy=ONE_RUN)

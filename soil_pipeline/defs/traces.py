@@ -4,11 +4,11 @@ from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import register_folds
 from soil_pipeline.errors import listed
-from soil_pipeline.flux.features import has_drivers
+from soil_pipeline.flux.network.features import has_drivers
 from soil_pipeline.home import Home
 from soil_pipeline.traces.store import schema_faults
 from soil_pipeline.traces.summary import coverage, out_of_range
-from soil_pipeline.workflow.trace_store import build_traces, present_traces
+from soil_pipeline.workflow.record.trace_store import build_traces, present_traces
 
 
 def traces(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:

@@ -5,11 +5,11 @@ import dagster as dg
 from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import GROUPS, ONE_RUN, TRAINING_POOL, YEARS, as_key, selected_names
-from soil_pipeline.flux.splits import Scheme
+from soil_pipeline.flux.validation.splits import Scheme
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.results import metric_name
-from soil_pipeline.workflow.validation import run_folds
+from soil_pipeline.workflow.model.folds import metric_name
+from soil_pipeline.workflow.model.validation import run_folds
 
 _SHARED: dict[str, Any] = {
     "group_name": "validation",

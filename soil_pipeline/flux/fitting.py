@@ -8,14 +8,14 @@ import numpy as np
 from soil_pipeline.channels import PROPERTIES, drivers_of
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.errors import SoilError
-from soil_pipeline.flux.conditions import conditions_of
-from soil_pipeline.flux.features import Examples, make_examples, require_channels
+from soil_pipeline.flux.calibration.conditions import conditions_of
+from soil_pipeline.flux.calibration.prior import fit_prior, response_terms
 from soil_pipeline.flux.inference import infer
 from soil_pipeline.flux.model import FluxModel
-from soil_pipeline.flux.network import FluxNetwork, Shape, stack_weights
-from soil_pipeline.flux.prior import fit_prior, response_terms
-from soil_pipeline.flux.splits import Split
-from soil_pipeline.flux.training import Task, Trained
+from soil_pipeline.flux.network.features import Examples, make_examples, require_channels
+from soil_pipeline.flux.network.layers import FluxNetwork, Shape, stack_weights
+from soil_pipeline.flux.network.training import Task, Trained
+from soil_pipeline.flux.validation.splits import Split
 from soil_pipeline.traces.traceset import TraceSet
 
 MOST_VALIDATION_READINGS = 50_000

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from soil_pipeline.device import best_device
-from soil_pipeline.flux.features import HEADS, Examples
-from soil_pipeline.flux.feed import Feed
-from soil_pipeline.flux.loss import FLUX_OFFSET
-from soil_pipeline.flux.network import FluxNetwork, Outputs
-from soil_pipeline.flux.schedule import Column, pieces_of, reading_plan, whole_traces
+from soil_pipeline.flux.network.features import HEADS, Examples
+from soil_pipeline.flux.network.feed import Feed
+from soil_pipeline.flux.network.layers import FluxNetwork, Outputs
+from soil_pipeline.flux.network.loss import FLUX_OFFSET
+from soil_pipeline.flux.network.schedule import Column, pieces_of, reading_plan, whole_traces
 
 MOST_LANES = 32
 CHUNK = 256

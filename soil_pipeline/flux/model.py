@@ -9,11 +9,11 @@ import numpy as np
 
 from soil_pipeline.channels import PROPERTIES, InputMode, Origin
 from soil_pipeline.config.model import ModelSettings
-from soil_pipeline.flux.estimate import Estimate, Expected
-from soil_pipeline.flux.features import make_examples, soil_state
+from soil_pipeline.flux.calibration.estimate import Estimate, Expected
+from soil_pipeline.flux.calibration.prior import Prior
 from soil_pipeline.flux.inference import infer
-from soil_pipeline.flux.network import FluxNetwork, Shape, Weights
-from soil_pipeline.flux.prior import Prior
+from soil_pipeline.flux.network.features import make_examples, soil_state
+from soil_pipeline.flux.network.layers import FluxNetwork, Shape, Weights
 from soil_pipeline.traces.traceset import TraceSet
 
 STEPS_AT_ONCE = 1_500_000  # The network's inputs take far more memory than the traces do.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import InputMode, drivers_of
-from soil_pipeline.flux.features import has_drivers
+from soil_pipeline.flux.network.features import has_drivers
 from soil_pipeline.forecast.history import DAY, History
 from soil_pipeline.traces.traceset import TraceSet
 

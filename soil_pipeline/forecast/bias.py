@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from soil_pipeline.forecast.past import HOUR
+from soil_pipeline.land.past import HOUR
 
 # A forecast's first days show its bias. Later the weather's noise hides it.
 TELLING_LEAD_HOURS = 96

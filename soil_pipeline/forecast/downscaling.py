@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from soil_pipeline.channels import CHANNELS
-from soil_pipeline.forecast import weather
 from soil_pipeline.forecast.bias import Bias
 from soil_pipeline.forecast.history import PROBES, History
-from soil_pipeline.forecast.past import HOUR, SOIL, WEATHER, Past
-from soil_pipeline.forecast.soil import derive_soil, moisture_without_rain
-from soil_pipeline.simulation.land_surface import LandParameters
-from soil_pipeline.simulation.soil import TYPICAL, Soil
+from soil_pipeline.land import weather
+from soil_pipeline.land.ahead import derive_soil, moisture_without_rain
+from soil_pipeline.land.past import HOUR, SOIL, WEATHER, Past
+from soil_pipeline.land.soil import TYPICAL, Soil
+from soil_pipeline.land.surface import LandParameters
 
 BATCH = 64  # Pairs of site and start that the land surface runs together.
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from soil_pipeline.channels import PROPERTIES, Origin
 from soil_pipeline.config.data import DataSettings
-from soil_pipeline.forecast.past import SOIL, WEATHER
+from soil_pipeline.land.past import SOIL, WEATHER
 from soil_pipeline.traces.align import assemble
 from soil_pipeline.traces.traceset import TraceSet
 

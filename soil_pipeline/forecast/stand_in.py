@@ -15,7 +15,7 @@ from scipy.ndimage import uniform_filter1d
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.forecast.grids import healpix_stencil
 from soil_pipeline.forecast.history import DAY, PROBES, History
-from soil_pipeline.forecast.past import HOUR
+from soil_pipeline.land.past import HOUR
 
 STARTS, MEMBERS, DAYS = 3, 4, 42
 NSIDE, TILE = 64, 4

@@ -11,7 +11,7 @@ import xarray as xr
 from soil_pipeline.channels import DRIVER_SETS, InputMode
 from soil_pipeline.forecast.downscaling import Downscaled, downscale_forecast
 from soil_pipeline.forecast.history import ERA5, PROBES, History
-from soil_pipeline.forecast.past import HOUR, SOIL
+from soil_pipeline.land.past import HOUR, SOIL
 from soil_pipeline.traces.traceset import TraceSet
 
 LABELS = ("flux", "mbc", "soc")

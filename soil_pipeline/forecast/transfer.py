@@ -11,12 +11,12 @@ import pandas as pd
 
 from soil_pipeline.channels import InputMode, drivers_of
 from soil_pipeline.config.forecast import ForecastSettings
-from soil_pipeline.flux.features import has_drivers, make_examples
 from soil_pipeline.flux.fitting import Trainer
-from soil_pipeline.flux.metrics import Score, mean_score, site_scores
 from soil_pipeline.flux.model import FluxModel
-from soil_pipeline.flux.network import FluxNetwork, Weights, stack_weights
-from soil_pipeline.flux.training import CHUNK, LANES, Task
+from soil_pipeline.flux.network.features import has_drivers, make_examples
+from soil_pipeline.flux.network.layers import FluxNetwork, Weights, stack_weights
+from soil_pipeline.flux.network.training import CHUNK, LANES, Task
+from soil_pipeline.flux.validation.metrics import Score, mean_score, site_scores
 from soil_pipeline.forecast.arms import Arms, window_numbers
 from soil_pipeline.forecast.history import History
 from soil_pipeline.forecast.skill import RIVALS, by_lead_week, daily_errors

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import Origin
-from soil_pipeline.flux.tasks import TASKS
+from soil_pipeline.flux.validation.tasks import TASKS
 from soil_pipeline.reports.drawing import FLUX_UNIT, Picture
 from soil_pipeline.reports.page import Section
 from soil_pipeline.reports.skill_figures import (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soil_pipeline.simulation.soil import Soil
+from soil_pipeline.land.soil import Soil
 
 ACTIVATION_ENERGY = 61.77  # kJ/mol, a Q10 near 2.4.
 DEPOLYMERIZATION = 7e-4  # Of the unprotected carbon, when enzymes abound.

@@ -8,10 +8,10 @@ import numpy as np
 from soil_pipeline.channels import PROPERTIES
 from soil_pipeline.config.simulation import SimulationSettings
 from soil_pipeline.errors import SoilError
-from soil_pipeline.simulation.land_surface import LandParameters, LandState, run_land_surface
+from soil_pipeline.land.soil import TYPICAL, Soil
+from soil_pipeline.land.surface import LandParameters, LandState, run_land_surface
 from soil_pipeline.simulation.microbes import COLONIZED_SHARE, first_pools, reference_biomass, run_microbes
 from soil_pipeline.simulation.sensors import with_sensor_noise
-from soil_pipeline.simulation.soil import TYPICAL, Soil
 from soil_pipeline.simulation.weather import generate_weather, site_generators
 from soil_pipeline.traces.traceset import TraceSet
 

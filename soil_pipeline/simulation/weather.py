@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from soil_pipeline.land.sun import day_of_year, solar_hour, top_of_atmosphere
 from soil_pipeline.simulation.demo_sites import CLIMATE_COLUMNS, demo_sites
-from soil_pipeline.simulation.sun import day_of_year, solar_hour, top_of_atmosphere
 
 WARMEST_DAY = 200
 COOLING_PER_DEGREE_OF_LATITUDE = 0.7

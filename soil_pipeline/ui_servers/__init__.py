@@ -17,7 +17,7 @@ from soil_pipeline.errors import SoilError
 from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike
 from soil_pipeline.tracking import ENVIRONMENT, Tracker
 from soil_pipeline.ui_servers.processes import HOST, Servers, bind
-from soil_pipeline.workflow.cosore import import_cosore, present_cosore
+from soil_pipeline.workflow.record.cosore import import_cosore, present_cosore
 
 log = logging.getLogger(__name__)
 

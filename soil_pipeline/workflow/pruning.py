@@ -10,12 +10,13 @@ from filelock import FileLock
 from soil_pipeline.home import Home, HomeLike
 from soil_pipeline.storage import Damaged, remove_abandoned_drafts, verify
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow import outlook, soil_estimates
-from soil_pipeline.workflow.ablations import ablation_results
-from soil_pipeline.workflow.cosore import present_cosore
-from soil_pipeline.workflow.trace_store import has_traces, present_traces
-from soil_pipeline.workflow.training import final_result
-from soil_pipeline.workflow.validation import stored_folds
+from soil_pipeline.workflow.forecast import outlook
+from soil_pipeline.workflow.model.ablations import ablation_results
+from soil_pipeline.workflow.model.training import final_result
+from soil_pipeline.workflow.model.validation import stored_folds
+from soil_pipeline.workflow.record.cosore import present_cosore
+from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
+from soil_pipeline.workflow.soilformer import estimates as soil_estimates
 
 # The folders under .soil/ whose entries can be made again without a download.
 _KINDS = (

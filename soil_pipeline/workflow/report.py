@@ -9,19 +9,15 @@ from soil_pipeline.reports.validation import data_section
 from soil_pipeline.storage import published
 from soil_pipeline.traces.summary import coverage
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.sections import (
-    experiments,
-    forecast,
-    predictions,
-    promotion,
-    soilformer,
-    sources,
-    validation,
-)
-from soil_pipeline.workflow.trace_store import present_traces
-from soil_pipeline.workflow.validation import metrics_table
+from soil_pipeline.workflow.forecast import section as forecast
+from soil_pipeline.workflow.model import experiments_section, promotion_section, validation_section
+from soil_pipeline.workflow.model.validation import metrics_table
+from soil_pipeline.workflow.predict import section as predictions
+from soil_pipeline.workflow.record import section as sources
+from soil_pipeline.workflow.record.trace_store import present_traces
+from soil_pipeline.workflow.soilformer import section as soilformer
 
-_PARTS = (predictions, validation, experiments, promotion, forecast, soilformer, sources)
+_PARTS = (predictions, validation_section, experiments_section, promotion_section, forecast, soilformer, sources)
 
 
 def write_report(home: Home, tracker: Tracker) -> Path:

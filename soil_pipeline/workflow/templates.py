@@ -35,7 +35,7 @@ def init(directory: PathLike, template: str = "measured") -> Home:
     if home.site_table.exists():
         return home
     if template == "demo":
-        from soil_pipeline.workflow.simulation import demo_site_table
+        from soil_pipeline.workflow.record.simulation import demo_site_table
 
         demo_site_table().to_csv(home.site_table, index=False)
     else:

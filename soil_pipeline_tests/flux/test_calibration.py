@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from soil_pipeline.flux.conditions import conditions_of
-from soil_pipeline.flux.evaluation import evaluate
-from soil_pipeline.flux.metrics import score
-from soil_pipeline.flux.prior import fit_prior, response_terms
-from soil_pipeline.flux.splits import Splitter
-from soil_pipeline.flux.tasks import hidden_readings
-from soil_pipeline.flux.totals import carbon_totals
-from soil_pipeline.flux.visits import leave_visits_out
-from soil_pipeline.workflow.base_model import base_model
+from soil_pipeline.flux.calibration.conditions import conditions_of
+from soil_pipeline.flux.calibration.prior import fit_prior, response_terms
+from soil_pipeline.flux.calibration.totals import carbon_totals
+from soil_pipeline.flux.validation.evaluation import evaluate
+from soil_pipeline.flux.validation.metrics import score
+from soil_pipeline.flux.validation.splits import Splitter
+from soil_pipeline.flux.validation.tasks import hidden_readings
+from soil_pipeline.flux.validation.visits import leave_visits_out
+from soil_pipeline.workflow.model.base_model import base_model
 from soil_pipeline_tests.homes import readings, traces_of
 
 TABLE = readings("field", start="2023-03-01", days=150, level=7.0)

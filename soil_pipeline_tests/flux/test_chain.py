@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soil_pipeline.flux.chain import Chain
+from soil_pipeline.flux.calibration.chain import Chain
 
 
 @given(nodes=st.integers(1, 21), size=st.integers(1, 3), seed=st.integers(0, 99))

@@ -10,14 +10,23 @@ from soil_pipeline import SoilError
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.config.simulation import SimulationSettings
 from soil_pipeline.device import best_device
-from soil_pipeline.flux import feed, inference, network, passes, training
-from soil_pipeline.flux.features import make_examples
-from soil_pipeline.flux.loss import loss_terms
-from soil_pipeline.flux.network import FluxNetwork, Shape
-from soil_pipeline.flux.recurrence import lstm_layer
-from soil_pipeline.flux.replay import tensor_cores
-from soil_pipeline.flux.schedule import CREWS, Column, pieces_of, reading_plan, stack_plans, training_plan, whole_traces
-from soil_pipeline.flux.training import Task, train
+from soil_pipeline.flux import inference
+from soil_pipeline.flux.network import feed, layers, passes, training
+from soil_pipeline.flux.network.features import make_examples
+from soil_pipeline.flux.network.layers import FluxNetwork, Shape
+from soil_pipeline.flux.network.loss import loss_terms
+from soil_pipeline.flux.network.recurrence import lstm_layer
+from soil_pipeline.flux.network.replay import tensor_cores
+from soil_pipeline.flux.network.schedule import (
+    CREWS,
+    Column,
+    pieces_of,
+    reading_plan,
+    stack_plans,
+    training_plan,
+    whole_traces,
+)
+from soil_pipeline.flux.network.training import Task, train
 from soil_pipeline.simulation.demo_sites import demo_sites
 from soil_pipeline.simulation.twin import generated_weather, simulate
 
@@ -85,7 +94,7 @@ def test_outputs_and_gradients_agree_with_torchs_lstm_in_float64(models, steps, 
 
 
 def test_a_ragged_masked_batch_agrees_too(examples, monkeypatch):
-    weights = network.stack_weights(fitted(examples, [task_on(examples, 0), task_on(examples, 2)]))
+    weights = layers.stack_weights(fitted(examples, [task_on(examples, 0), task_on(examples, 2)]))
     plan = reading_plan(examples, whole_traces(examples), 7, 600)
 
     def results(dtype, device):
@@ -97,7 +106,7 @@ def test_a_ragged_masked_batch_agrees_too(examples, monkeypatch):
         return [outputs.log_flux, *torch.autograd.grad(sums.sum(), list(model.parameters()))]
 
     ours = results(np.float32, DEVICE)
-    monkeypatch.setattr(network, "lstm_layer", torch_lstm)
+    monkeypatch.setattr(layers, "lstm_layer", torch_lstm)
     assert max(map(relative_error, ours, results(np.float64, torch.device("cpu")))) < 1e-3
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from soil_pipeline.flux.baseline import curve_baseline
-from soil_pipeline.flux.metrics import mean_score, score, site_scores
+from soil_pipeline.flux.validation.baseline import curve_baseline
+from soil_pipeline.flux.validation.metrics import mean_score, score, site_scores
 from soil_pipeline_tests.homes import readings, traces_of
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from soil_pipeline.config.model import ModelSettings
-from soil_pipeline.flux.splits import Splitter, TooLittleData
+from soil_pipeline.flux.validation.splits import Splitter, TooLittleData
 from soil_pipeline_tests.homes import readings, site_table, traces_of
 
 

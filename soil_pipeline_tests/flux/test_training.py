@@ -6,13 +6,13 @@ import pytest
 
 from soil_pipeline import SoilError
 from soil_pipeline.config.model import ModelSettings
-from soil_pipeline.flux.colonization import colonization_dates
 from soil_pipeline.flux.fitting import fit_models
 from soil_pipeline.flux.inference import attention_weights
-from soil_pipeline.flux.metrics import site_scores
 from soil_pipeline.flux.model import FluxModel
-from soil_pipeline.flux.splits import Splitter
-from soil_pipeline.flux.workers import train_all
+from soil_pipeline.flux.network.colonization import colonization_dates
+from soil_pipeline.flux.network.workers import train_all
+from soil_pipeline.flux.validation.metrics import site_scores
+from soil_pipeline.flux.validation.splits import Splitter
 from soil_pipeline_tests.homes import SITES, readings, site_table, traces_of
 
 SETTINGS = ModelSettings(steps=150, members=1)

@@ -14,19 +14,19 @@ from soil_pipeline.definitions import build_definitions
 from soil_pipeline.defs.forecast import new_forecasts
 from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.errors import SoilError
-from soil_pipeline.flux.estimate import CARBON_PER_MINUTE
-from soil_pipeline.flux.workers import train_all
+from soil_pipeline.flux.calibration.estimate import CARBON_PER_MINUTE
+from soil_pipeline.flux.network.workers import train_all
 from soil_pipeline.forecast.reading import read_forecast
 from soil_pipeline.forecast.transfer import fine_tune, scorable
 from soil_pipeline.traces.store import read_traces, schema_faults
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.downscaling import forecast_store
-from soil_pipeline.workflow.history import site_history
-from soil_pipeline.workflow.outlook import needed_folders
-from soil_pipeline.workflow.sections.forecast import sections
-from soil_pipeline.workflow.site_table import load_sites
-from soil_pipeline.workflow.transfer import stored_transfer
-from soil_pipeline.workflow.validation import stored_folds
+from soil_pipeline.workflow.forecast.downscaling import forecast_store
+from soil_pipeline.workflow.forecast.history import site_history
+from soil_pipeline.workflow.forecast.outlook import needed_folders
+from soil_pipeline.workflow.forecast.section import sections
+from soil_pipeline.workflow.forecast.transfer import stored_transfer
+from soil_pipeline.workflow.model.validation import stored_folds
+from soil_pipeline.workflow.record.site_table import load_sites
 from soil_pipeline_tests.forecast.files import forecast, saved
 from soil_pipeline_tests.homes import QUICK, SITES, configure, readings, site_table
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import soil_pipeline
-from soil_pipeline.simulation.land_surface import LandParameters, LandState, run_land_surface
+from soil_pipeline.land.surface import LandParameters, LandState, run_land_surface
 from soil_pipeline.simulation.weather import generate_weather
 from soil_pipeline_tests.forecast.files import forecast, saved
 from soil_pipeline_tests.homes import command, configure

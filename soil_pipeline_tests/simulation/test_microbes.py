@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from soil_pipeline.land.soil import TYPICAL, Soil
 from soil_pipeline.simulation import microbes
-from soil_pipeline.simulation.soil import TYPICAL, Soil
 
 
 def soil_with(**properties):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from soil_pipeline.config.simulation import SimulationSettings
-from soil_pipeline.flux.colonization import colonization_dates, colonized_probability
+from soil_pipeline.flux.network.colonization import colonization_dates, colonized_probability
+from soil_pipeline.land.soil import Soil
+from soil_pipeline.land.sun import top_of_atmosphere
 from soil_pipeline.simulation.demo_sites import demo_sites
 from soil_pipeline.simulation.sensors import as_sensed
-from soil_pipeline.simulation.soil import Soil
-from soil_pipeline.simulation.sun import top_of_atmosphere
 from soil_pipeline.simulation.twin import generated_weather, simulate
 
 SETTINGS = SimulationSettings(deployments_per_year=5)

@@ -12,9 +12,9 @@ from soil_pipeline.soilformer.ingestion import ingest
 from soil_pipeline.soilformer.model import SoilFormer
 from soil_pipeline.soilformer.site_properties import estimate
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.sections.soilformer import sections
-from soil_pipeline.workflow.site_table import site_context
-from soil_pipeline.workflow.soil_estimates import ESTIMATED
+from soil_pipeline.workflow.record.site_table import site_context
+from soil_pipeline.workflow.soilformer.estimates import ESTIMATED
+from soil_pipeline.workflow.soilformer.section import sections
 from soil_pipeline_tests.homes import measured_home
 from soil_pipeline_tests.soilformer.test_ingestion import write_lucas
 

@@ -8,8 +8,8 @@ import pytest
 from soil_pipeline import SoilError
 from soil_pipeline.sources.cosore import read_cosore
 from soil_pipeline.sources.cosore_faults import CORRECTIONS, DOUBTS, LEFT_OUT
-from soil_pipeline.workflow.cosore import cosore_records, import_cosore
-from soil_pipeline.workflow.site_table import load_sites
+from soil_pipeline.workflow.record.cosore import cosore_records, import_cosore
+from soil_pipeline.workflow.record.site_table import load_sites
 from soil_pipeline_tests.homes import configure, readings
 from soil_pipeline_tests.sources.servers import IMPATIENT, Files, Reply
 from soil_pipeline_tests.sources.soils import write_dataset

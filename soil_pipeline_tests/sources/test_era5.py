@@ -11,9 +11,9 @@ import pytest
 from soil_pipeline import SoilError
 from soil_pipeline.config.sources import Era5Settings
 from soil_pipeline.sources import era5
-from soil_pipeline.workflow.site_table import load_sites
-from soil_pipeline.workflow.trace_store import build_traces
-from soil_pipeline.workflow.weather import download_era5, wanted_hours, with_cached_era5
+from soil_pipeline.workflow.record.site_table import load_sites
+from soil_pipeline.workflow.record.trace_store import build_traces
+from soil_pipeline.workflow.record.weather import download_era5, wanted_hours, with_cached_era5
 from soil_pipeline_tests.homes import configure, readings
 from soil_pipeline_tests.sources.servers import IMPATIENT, KEY, Reply
 from soil_pipeline_tests.sources.weather import gridded, raw_weather, time_series_zip

@@ -10,8 +10,8 @@ import rasterio
 from soil_pipeline import SoilError
 from soil_pipeline.config.sources import SurveySettings
 from soil_pipeline.sources import soilgrids, ssurgo
-from soil_pipeline.workflow import surveys
-from soil_pipeline.workflow.site_table import load_sites, run_survey, site_context
+from soil_pipeline.workflow.record import surveys
+from soil_pipeline.workflow.record.site_table import load_sites, run_survey, site_context
 from soil_pipeline_tests.homes import configure
 from soil_pipeline_tests.sources import soils
 from soil_pipeline_tests.sources.servers import IMPATIENT, Reply, SoilDataAccess

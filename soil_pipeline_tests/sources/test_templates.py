@@ -6,8 +6,8 @@ import pandas as pd
 
 import soil_pipeline
 from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.record.trace_store import present_traces
 from soil_pipeline.workflow.templates import TEMPLATES
-from soil_pipeline.workflow.trace_store import present_traces
 from soil_pipeline_tests.homes import configure, readings
 from soil_pipeline_tests.sources.servers import KEY, Files
 from soil_pipeline_tests.sources.soils import write_dataset

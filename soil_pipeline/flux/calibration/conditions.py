@@ -1,0 +1,78 @@
+"""The soil's state and its recent past, as the response curve and the calibration read them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from soil_pipeline.channels import InputMode
+from soil_pipeline.flux.network.features import season_and_hour, soil_state, trailing_mean
+from soil_pipeline.traces.traceset import TraceSet
+
+DRIEST = 0.02  # m³/m³. Added to moisture before its logarithm is taken.
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """One trace. Each quantity has a value for each step, looks only backwards, and is NaN without drivers."""
+
+    span: slice  # Its steps in the trace set.
+    first_step: int  # Counted from 1970.
+    steps_per_day: int
+    latitude: float
+    temperature: np.ndarray
+    moisture: np.ndarray
+    season: tuple[np.ndarray, np.ndarray]  # Sine and cosine, like `hour`.
+    hour: tuple[np.ndarray, np.ndarray]
+
+    @cached_property
+    def driven(self) -> np.ndarray:
+        return np.isfinite(self.temperature)
+
+    @cached_property
+    def day(self) -> np.ndarray:
+        """The UTC day, counted from 1970."""
+        return (self.first_step + np.arange(len(self.temperature))) // self.steps_per_day
+
+    @cached_property
+    def daily_temperature(self) -> np.ndarray:
+        mean = trailing_mean(self.temperature, np.array([0, len(self.temperature)]), self.steps_per_day)
+        return mean.astype(np.float32)
+
+    @cached_property
+    def log_moisture(self) -> np.ndarray:
+        return np.log(self.moisture + DRIEST)
+
+    @cached_property
+    def wetting(self) -> np.ndarray:
+        """From 0 to 1: how much the soil was wetted in the last days, which sets off a pulse of flux."""
+        rise = self.log_moisture - self.usual(self.log_moisture, 24)
+        return np.tanh(10 * self.usual(np.maximum(rise, 0), 48))
+
+    def usual(self, values: np.ndarray, hours: float) -> np.ndarray:
+        """The exponential mean of the steps with drivers."""
+        sums, weights = _decayed_sums(np.where(self.driven, [values, self.driven], 0), hours * self.steps_per_day / 24)
+        return np.where(self.driven, sums / np.maximum(weights, 1), np.nan).astype(np.float32)
+
+
+def conditions_of(traces: TraceSet, mode: InputMode) -> Iterator[Conditions]:
+    """Views of the traces, in their order. What is derived from one lives only as long as it does."""
+    state = [values.astype(np.float32, copy=False) for values in soil_state(traces, mode)]
+    waves = season_and_hour(traces)
+    first_steps = traces.about["start"].astype("datetime64[m]").astype(np.int64) // traces.step_minutes
+    for span, first_step, latitude in zip(traces.slices(), first_steps, traces.about["lat"], strict=True):
+        temperature, moisture, *wave = (values[span] for values in (*state, *waves))
+        season, hour = (wave[0], wave[1]), (wave[2], wave[3])
+        yield Conditions(span, int(first_step), traces.steps_in(24), latitude, temperature, moisture, season, hour)
+
+
+def _decayed_sums(rows: np.ndarray, memory: float) -> np.ndarray:
+    """Runs sum = value + sum * exp(-1 / memory) along each row, in blocks that keep the powers finite."""
+    steps = rows.shape[1]
+    block = min(steps, int(30 * memory) + 1)
+    growth = np.exp(np.arange(block) / memory)
+    blocks = np.pad(rows, ((0, 0), (0, -steps % block))).reshape(len(rows), -1, block)
+    sums = np.cumsum(blocks * growth, axis=2)
+    sums[:, 1:] += sums[:, :-1, -1:] * np.exp(-block / memory)
+    return (sums / growth).reshape(len(rows), -1)[:, :steps]

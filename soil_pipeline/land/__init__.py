@@ -1,0 +1,1 @@
+"""The land surface and its fit to a site, for forecasts and the simulator."""

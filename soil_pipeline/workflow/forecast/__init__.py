@@ -1,0 +1,1 @@
+"""A home's forecasts, their outlook and the transfer test."""

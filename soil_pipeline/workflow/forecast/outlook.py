@@ -1,0 +1,139 @@
+"""The champion's outlook under a forecast."""
+
+import base64
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+import xarray as xr
+
+from soil_pipeline.errors import SoilError
+from soil_pipeline.export import check_ending, write_table
+from soil_pipeline.forecast.outlook import outlook_table, summary_of
+from soil_pipeline.home import Home, HomeLike, PathLike
+from soil_pipeline.reports.drawing import Picture
+from soil_pipeline.reports.forecast_figures import fan_chart
+from soil_pipeline.storage import fingerprint, keep_if_whole, published, sealed
+from soil_pipeline.tracking import Run, Tracker, Version
+from soil_pipeline.workflow.forecast.downscaling import forecast_store
+from soil_pipeline.workflow.forecast.files import (
+    archive_for,
+    forecast_paths,
+    forecast_sources,
+    home_forecasts,
+    inputs_fingerprint,
+    read_with_archive,
+    regridded_folder,
+)
+from soil_pipeline.workflow.forecast.history import site_history
+from soil_pipeline.workflow.forecast.transfer import transfer_folder
+from soil_pipeline.workflow.model.champion import champion_version, load_version
+from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
+
+if TYPE_CHECKING:
+    from soil_pipeline.flux.model import FluxModel
+
+OUTLOOK_FILE, SUMMARY_FILE = "outlook.parquet", "outlook_summary.csv"
+_CHART_FILE = "chart.json"
+
+
+class StoredOutlook(NamedTuple):
+    folder: Path
+    champion: Version
+    table: pd.DataFrame
+    chart: Picture
+
+
+def outlook(
+    file: PathLike, home: HomeLike = None, out: PathLike | None = None, chart: PathLike | None = None
+) -> pd.DataFrame:
+    """The champion's `site, start, time, flux, flux_lo, flux_hi` under a forecast, with carbon and colonization.
+
+    Each start uses only the record before it. The table is also written to `out`, and the last start's fan
+    chart to the PNG file `chart`, if those are given.
+    """
+    home, target = Home.open(home), Path(out) if out else None
+    check_ending(target)
+    if chart and Path(chart).suffix.lower() != ".png":
+        raise SoilError(f"{chart}: the name of a chart must end in .png.")
+    tracker = Tracker(home)
+    model = load_version(home, tracker, champion_version(home, tracker))
+    table = _outlook_of(home, model, *read_with_archive(home, Path(file)))
+    if target:
+        write_table(table, target)
+    if chart:
+        with published(Path(chart)) as draft:
+            draft.write_bytes(base64.b64decode(fan_chart(table).uri.partition(",")[2]))
+    return table
+
+
+def outlook_folder(home: Home, champion: Version) -> Path:
+    return home.state("outlooks") / fingerprint(inputs_fingerprint(home), champion.fingerprint)
+
+
+def stored_outlook(home: Home, tracker: Tracker) -> StoredOutlook | None:
+    """The outlook of the present forecasts, traces and champion, if it has been made."""
+    champion = tracker.champion(home.settings.tracking.model_name)
+    if champion is None or not keep_if_whole(folder := outlook_folder(home, champion)):
+        return None
+    return _read(folder, champion)
+
+
+def write_outlook(home: Home, tracker: Tracker) -> StoredOutlook | None:
+    """Puts the outlook from the latest start in forecasts/ into reports/. With no forecast there is none."""
+    if not forecast_paths(home):
+        for name in (OUTLOOK_FILE, SUMMARY_FILE):
+            (home.reports / name).unlink(missing_ok=True)
+        return None
+    champion = champion_version(home, tracker)
+    if not keep_if_whole(folder := outlook_folder(home, champion)):
+        forecasts = home_forecasts(home)
+        latest = max(forecasts, key=lambda forecast: forecast["start"].values[-1])
+        model = load_version(home, tracker, champion)
+        table = _outlook_of(home, model, latest.isel(start=[-1]), archive_for(home, latest, forecasts))
+        with sealed(folder) as draft:
+            table.to_parquet(draft / OUTLOOK_FILE)
+            (draft / _CHART_FILE).write_text(json.dumps(fan_chart(table)))
+    stored = _read(folder, champion)
+    write_table(stored.table, home.reports / OUTLOOK_FILE)
+    write_table(summary_of(stored.table), home.reports / SUMMARY_FILE)
+    return stored
+
+
+def log_outlook(home: Home, tracker: Tracker, stored: StoredOutlook) -> str:
+    run = Run(
+        "outlook",
+        stored.folder.name,
+        [*forecast_sources(home), *present_traces(home).sources],
+        params=stored.table.loc[0, ["start", "origin", "source"]].to_dict(),
+        files=[home.reports / SUMMARY_FILE],
+        builds_on=f"models:/{home.settings.tracking.model_name}/{stored.champion.number}",
+    )
+    return tracker.log(run)
+
+
+def needed_folders(home: Home, tracker: Tracker) -> set[Path]:
+    """The stored folders that the present forecasts, traces and champion give."""
+    needed = {regridded_folder(home, path) for path in forecast_paths(home)}
+    if needed and has_traces(home):
+        needed |= {forecast_store(home).parent, transfer_folder(home)}
+        if champion := tracker.champion(home.settings.tracking.model_name):
+            needed.add(outlook_folder(home, champion))
+    return needed
+
+
+def _read(folder: Path, champion: Version) -> StoredOutlook:
+    chart = Picture(*json.loads((folder / _CHART_FILE).read_text()))
+    return StoredOutlook(folder, champion, pd.read_parquet(folder / OUTLOOK_FILE), chart)
+
+
+def _outlook_of(home: Home, model: "FluxModel", forecast: xr.Dataset, archive: Sequence[xr.Dataset]) -> pd.DataFrame:
+    from soil_pipeline.forecast.traces import forecast_traces
+
+    history = site_history(home, model.step_minutes)
+    traces = forecast_traces(forecast, history, archive, model.settings.input_mode)
+    starts = traces.about["forecast_start"]
+    tables = [outlook_table(model, traces.select(starts == start), history) for start in forecast["start"].values]
+    return pd.concat(tables, ignore_index=True).assign(source=forecast.attrs["source"])

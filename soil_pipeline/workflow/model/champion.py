@@ -1,0 +1,145 @@
+"""The model version that predictions come from, and how another takes its place."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.flux.validation.metrics import Score
+from soil_pipeline.flux.validation.splits import MIN_TEST_READINGS
+from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.traces.traceset import TraceSet
+from soil_pipeline.tracking import Tracker, Version
+from soil_pipeline.workflow.model.comparison import BASELINE, SiteScores, kept_out_scores, over_sites, why_it_cannot_run
+from soil_pipeline.workflow.model.decisions import Decision, enact, history
+from soil_pipeline.workflow.model.folds import load_model
+from soil_pipeline.workflow.model.training import present_version
+from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
+
+if TYPE_CHECKING:
+    from soil_pipeline.flux.model import FluxModel
+
+log = logging.getLogger(__name__)
+
+
+def champion_version(home: Home, tracker: Tracker) -> Version:
+    if (champion := tracker.champion(home.settings.tracking.model_name)) is None:
+        raise SoilError(f"{home.root} has no model yet. Use `soil-pipeline train` first.")
+    return champion
+
+
+def load_version(home: Home, tracker: Tracker, version: Version) -> "FluxModel":
+    folder = home.state("models") / version.fingerprint
+    tracker.fetch(version, folder)
+    return load_model(folder)
+
+
+def choose_champion(home: Home, tracker: Tracker) -> Version:
+    """Lets the model of the present traces and settings challenge the champion, and returns the winner."""
+    stored, challenger = present_traces(home), present_version(home, tracker)
+    with home.lock("champion"):
+        champion = tracker.champion(home.settings.tracking.model_name)
+        if champion is None:
+            promoted, reason, scores = True, "it is the first model", dict[str, SiteScores]()
+        elif _is_settled(history(tracker), challenger, champion, stored.fingerprint):
+            return champion
+        else:
+            models = (load_version(home, tracker, version) for version in (challenger, champion))
+            promoted, reason, scores = _judge(stored.traces, *models)
+        decision = Decision(
+            challenger.number,
+            champion.number if champion else None,
+            promoted,
+            "rule",
+            reason,
+            newest=challenger.number,
+            traces=stored.fingerprint,
+            origin=stored.traces.origin,
+        )
+        enact(tracker, decision, challenger, scores, stored.sources)
+        return champion_version(home, tracker)
+
+
+def _is_settled(decisions: Sequence[Decision], challenger: Version, champion: Version, traces: str) -> bool:
+    """A pair is judged once on the same traces, and a champion that the user chose yields only to a new version."""
+    promotions = [decision for decision in decisions if decision.promoted]
+    # An alias that was moved in MLflow's own UI is the user's choice too.
+    if not promotions or (promotions[-1].by, promotions[-1].challenger) != ("rule", champion.number):
+        return challenger.number <= max([champion.number, *(decision.newest for decision in decisions)])
+    lost = {(each.challenger, each.champion, each.traces) for each in decisions if not each.promoted}
+    return challenger == champion or (challenger.number, champion.number, traces) in lost
+
+
+def _judge(traces: TraceSet, challenger: "FluxModel", champion: "FluxModel") -> tuple[bool, str, dict[str, SiteScores]]:
+    """Whether the challenger wins, why, and the scores."""
+    scores = kept_out_scores(traces, {"challenger": challenger, "champion": champion})
+    if obstacle := why_it_cannot_run(challenger, traces):
+        return False, f"the challenger cannot run, since {obstacle}", scores
+    if obstacle := why_it_cannot_run(champion, traces):
+        return True, f"the old champion can no longer run, since {obstacle}", scores
+    new, old = over_sites(scores["challenger"]), over_sites(scores["champion"])
+    if new.n < MIN_TEST_READINGS:
+        if champion.packaged:
+            return True, "the old champion is the base model, and too few readings speak for it", scores
+        too_few = f"a comparison needs {MIN_TEST_READINGS} flux readings in the weeks kept out of training"
+        return False, f"{too_few}, and there are {new.n} that both can predict", scores
+    evidence = f"on {new.n:,} {traces.origin} readings that neither trained on"
+    return new.rmse <= old.rmse, f"the challenger's RMSE is {new.rmse:.4g} against {old.rmse:.4g}, {evidence}", scores
+
+
+def compare(a: int | str, b: int | str, home: HomeLike = None, by_site: bool = False) -> pd.DataFrame:
+    """Two model versions side by side, scored on the present traces in the weeks that are kept out of training.
+
+    A version is a number, "champion" or "latest". The scores are means over the sites, unless `by_site` is set.
+    """
+    home = Home.open(home)
+    tracker = Tracker(home)
+    champion, versions = champion_version(home, tracker), [_named_version(home, tracker, name) for name in (a, b)]
+    traces = present_traces(home).traces
+    models = {str(version.number): load_version(home, tracker, version) for version in versions}
+    scores = kept_out_scores(traces, models)
+    rows = []
+    for number, model in models.items():
+        if not scores[number]:
+            reason = why_it_cannot_run(model, traces) or "the weeks kept out have no reading that both can predict"
+            log.warning("Version %s has no score: %s.", number, reason)
+        about = int(number), int(number) == champion.number, model.settings.input_mode, model.settings.attention
+        for site in scores[number] if by_site else [None]:
+            ours, curve = (
+                over_sites({name: score for name, score in scores[each].items() if site in (name, None)})
+                for each in (number, BASELINE)
+            )
+            rows.append((site, *about, model.origin, traces.origin, *ours, curve.r2, curve.rmse))
+    columns = ["site", "version", "champion", "input_mode", "attention", "trained_on", "origin", *Score._fields]
+    table = pd.DataFrame(rows, columns=[*columns, "curve_r2", "curve_rmse"])
+    return table.sort_values("site", kind="stable", ignore_index=True) if by_site else table.drop(columns="site")
+
+
+def promote(version: int | str, home: HomeLike = None) -> int:
+    """Makes a version the champion, whatever its scores, until one that is trained later does as well."""
+    home = Home.open(home)
+    tracker, name = Tracker(home), home.settings.tracking.model_name
+    chosen = _named_version(home, tracker, version)
+    model = load_version(home, tracker, chosen)
+    if has_traces(home) and (obstacle := why_it_cannot_run(model, present_traces(home).traces)):
+        log.warning("Version %d can predict other files, but not this home's traces: %s.", chosen.number, obstacle)
+    with home.lock("champion"):
+        before, newest = tracker.champion(name), tracker.versions(name)[-1].number
+        decision = Decision(chosen.number, before.number if before else None, True, "user", "the user chose it", newest)
+        enact(tracker, decision, chosen, scores={})
+    return chosen.number
+
+
+def _named_version(home: Home, tracker: Tracker, name: int | str) -> Version:
+    versions = {str(version.number): version for version in tracker.versions(home.settings.tracking.model_name)}
+    wanted = str(name).strip().lower().removeprefix("v")
+    if wanted == "champion" or not versions:
+        return champion_version(home, tracker)
+    if wanted == "latest":
+        return max(versions.values())
+    if wanted not in versions:
+        choices = listed(["champion", "latest", *reversed(versions)], most=12)
+        raise SoilError(f"{home.root} has no model version '{name}'. Choose from {choices}.")
+    return versions[wanted]

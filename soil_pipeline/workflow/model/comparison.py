@@ -1,0 +1,57 @@
+"""Scores registered models side by side, on the calendar weeks that none of them trained on."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from soil_pipeline.flux.network.features import has_drivers
+from soil_pipeline.flux.validation.baseline import curve_baseline
+from soil_pipeline.flux.validation.metrics import Score, mean_score, site_scores
+from soil_pipeline.flux.validation.splits import kept_out
+from soil_pipeline.traces.traceset import TraceSet
+
+if TYPE_CHECKING:
+    from soil_pipeline.flux.model import FluxModel
+
+BASELINE = "curve"
+SiteScores = dict[str, Score]
+
+
+def why_it_cannot_run(model: "FluxModel", traces: TraceSet) -> str | None:
+    if model.step_minutes != traces.step_minutes:
+        return f"it has a step of {model.step_minutes} minutes, and the traces have {traces.step_minutes}"
+    if not has_drivers(traces, model.settings.input_mode).any():
+        return f"the traces lack the drivers of its input mode, '{model.settings.input_mode}'"
+    return None
+
+
+def kept_out_scores(traces: TraceSet, models: Mapping[str, "FluxModel"]) -> dict[str, SiteScores]:
+    """Each model's uncalibrated scores, and the baseline's, on the kept-out readings that all can predict.
+
+    A model that cannot run on these traces has none.
+    """
+    able = {name: model for name, model in models.items() if not why_it_cannot_run(model, traces)}
+    modes = [model.settings.input_mode for model in able.values()]
+    readings = np.all([np.isfinite(traces.channel("flux")), *(has_drivers(traces, mode) for mode in modes)], axis=0)
+    scored = readings & kept_out(traces.time)
+    predicted, every = {}, np.ones_like(scored)
+    if able and scored.any():
+        predicted = {
+            name: model.estimate(traces, only=scored).hiding(every).outputs["flux"] for name, model in able.items()
+        }
+        if (others := readings & ~scored).any():
+            predicted[BASELINE] = curve_baseline(traces, others, modes[0])
+    return {
+        name: site_scores(traces, predicted[name], scored) if name in predicted else {} for name in (*models, BASELINE)
+    }
+
+
+def over_sites(scores: SiteScores) -> Score:
+    return mean_score(list(scores.values()))
+
+
+def site_table(scores: Mapping[str, SiteScores]) -> pd.DataFrame:
+    rows = [(site, name, *score) for name, sites in scores.items() for site, score in sites.items()]
+    return pd.DataFrame(rows, columns=["site", "model", *Score._fields]).sort_values("site", kind="stable")

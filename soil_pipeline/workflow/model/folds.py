@@ -1,0 +1,130 @@
+"""A model that was trained on a split, stored with its scores and test predictions."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from soil_pipeline import __version__
+from soil_pipeline.channels import PROPERTIES
+from soil_pipeline.config.model import ModelSettings
+from soil_pipeline.flux.validation.metrics import Score, mean_score
+from soil_pipeline.flux.validation.splits import Split
+from soil_pipeline.home import Home
+from soil_pipeline.storage import fingerprint, keep_if_whole, sealed, verify
+from soil_pipeline.tracking import Run
+from soil_pipeline.workflow.model.hardware import trainer_for
+from soil_pipeline.workflow.record.trace_store import StoredTraces
+
+if TYPE_CHECKING:
+    from soil_pipeline.flux.model import FluxModel
+    from soil_pipeline.flux.validation.evaluation import Evaluation
+
+
+SCORES_FILE = "scores.parquet"
+_SITE_COLUMNS = ["site", "lat", "lon", *PROPERTIES]
+
+
+@dataclass(frozen=True)
+class Result:
+    """Where the result of one split belongs. It may not exist yet."""
+
+    scheme: str
+    fold: str
+    settings: ModelSettings
+    folder: Path
+
+    @classmethod
+    def of(cls, home: Home, stored: StoredTraces, scheme: str, fold: str, settings: ModelSettings) -> "Result":
+        name = fingerprint(stored.fingerprint, scheme, fold, settings, __version__)
+        return cls(scheme, fold, settings, home.state("models" if scheme == "final" else "folds") / name)
+
+    @property
+    def exists(self) -> bool:
+        return keep_if_whole(self.folder)
+
+    @cached_property
+    def model(self) -> "FluxModel":
+        return load_model(self.folder)
+
+    @cached_property
+    def site_scores(self) -> pd.DataFrame:
+        verify(self.folder)
+        return pd.read_parquet(self.folder / SCORES_FILE)
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        """Each model's mean score over the test sites. Ours is `lstm`."""
+        rows = self.site_scores.groupby("model", sort=False)[list(Score._fields)]
+        return {str(name): mean_score([Score(*row) for row in table.itertuples(index=False)]) for name, table in rows}
+
+    def predictions(self) -> pd.DataFrame:
+        verify(self.folder)
+        return pd.read_parquet(self.folder / "predictions.parquet")
+
+    def as_run(self, name: str, stored: StoredTraces, parent: str | None = None) -> Run:
+        card = json.loads((self.folder / "model.json").read_text())
+        steps, *losses = np.mean(card["curves"], axis=0).T
+        return Run(
+            name,
+            self.folder.name,
+            stored.sources,
+            params=asdict(self.settings) | {"scheme": self.scheme, "fold": self.fold, "origin": card["origin"]},
+            metrics={
+                metric_name(model, metric): value
+                for model, score in self.scores.items()
+                for metric, value in score._asdict().items()
+            },
+            curves={
+                curve: list(zip(steps, values, strict=True))
+                for curve, values in zip(("train_loss", "validation_loss"), losses, strict=True)
+            },
+            files=[self.folder / SCORES_FILE],
+            parent=parent,
+        )
+
+
+def metric_name(model: str, metric: str) -> str:
+    return metric if model == "lstm" else f"{model}_{metric}"
+
+
+def load_model(folder: Path) -> "FluxModel":
+    from soil_pipeline.flux.model import FluxModel
+
+    verify(folder)
+    return FluxModel.load(folder)
+
+
+def train_results(
+    home: Home, stored: StoredTraces, splits: Sequence[Split], settings: ModelSettings
+) -> Iterator[Result]:
+    """Trains the splits side by side, and stores each as it finishes."""
+    from soil_pipeline.flux.fitting import fit_models
+    from soil_pipeline.flux.validation.evaluation import evaluate
+
+    for split, model in fit_models(stored.traces, splits, settings, trainer_for(home)):
+        result = Result.of(home, stored, split.scheme, split.fold, settings)
+        sites = pd.DataFrame(stored.traces.about)[_SITE_COLUMNS].groupby("site", as_index=False).last()
+        store_result(
+            result, replace(model, data_fingerprint=stored.fingerprint), evaluate(model, stored.traces, split), sites
+        )
+        yield result
+
+
+def store_result(
+    result: Result, model: "FluxModel", evaluation: "Evaluation | None" = None, sites: pd.DataFrame | None = None
+) -> None:
+    """A model that was not trained in this home has no evaluation, and knows none of its sites."""
+    from soil_pipeline.flux.validation.evaluation import Evaluation
+
+    scores, predictions = evaluation or Evaluation.empty()
+    with sealed(result.folder) as draft:
+        model.save(draft)
+        scores.to_parquet(draft / SCORES_FILE)
+        predictions.to_parquet(draft / "predictions.parquet")
+        (pd.DataFrame(columns=_SITE_COLUMNS) if sites is None else sites).to_parquet(draft / "sites.parquet")

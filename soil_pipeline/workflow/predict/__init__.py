@@ -1,0 +1,1 @@
+"""What the champion says of a home's record."""

@@ -1,0 +1,65 @@
+"""Shows one file as it is read."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from soil_pipeline.config.inbox import DateOrder, InboxSettings
+from soil_pipeline.errors import SoilError
+from soil_pipeline.export import check_ending, write_table
+from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike, PathLike, default_root
+from soil_pipeline.sources.loggers.request import Request
+from soil_pipeline.tables.clocks import zone_named
+from soil_pipeline.traces.intake import take_in
+from soil_pipeline.workflow.record.inbox import request_for
+from soil_pipeline.workflow.record.site_table import load_sites
+
+log = logging.getLogger(__name__)
+
+
+def inspect(
+    file: PathLike,
+    site: str | None = None,
+    timezone: str | None = None,
+    date_order: DateOrder | None = None,
+    home: HomeLike = None,
+    out: PathLike | None = None,
+) -> pd.DataFrame:
+    """A logger file or an ERA5 file as a trace table: one row for each reading, in UTC and in our units.
+
+    Masked values are blank, and `attrs` holds the counts of rows read, left out and masked. No home is needed; where
+    there is one, its soil.toml and sites.csv apply. The table is also written to `out`, if that is given.
+    """
+    path, target = Path(file).expanduser(), Path(out) if out else None
+    check_ending(target)
+    if timezone:
+        zone_named(timezone)
+    table, account = take_in(_request(path, site, home).told(timezone=timezone, date_order=date_order))
+    log.info("%s", "\n".join([f"{path} ({account.format}): {account.counts}", *account.notes]))
+    table["site"] = table["site"].cat.reorder_categories(sorted(table["site"].cat.categories))
+    table = table.sort_values(["site", "time"], kind="stable", ignore_index=True)
+    ports = table.pop("port")
+    table = table.assign(site=table["site"].astype("str"), time=table["time"].dt.tz_localize("UTC"))
+    if (ports != "").any():
+        table["port"] = ports.astype("str")
+    if target:
+        write_table(table, target)
+    table.attrs = asdict(account)
+    return table
+
+
+def _request(path: Path, site: str | None, home: HomeLike) -> Request:
+    if home is None:
+        above = (folder.parent for folder in path.absolute().parents if folder.name == "inbox")
+        home = next((root for root in (*above, default_root()) if (root / SETTINGS_FILE).is_file()), None)
+    if home is None:
+        return Request.of(path, InboxSettings(), None, path.name, site).for_a_look()
+    home = Home.open(home)
+    try:
+        sites = load_sites(home)
+    except SoilError as error:
+        sites = None
+        log.info("Reading without the site table. %s", error)
+    return request_for(home, path, sites, site).for_a_look()

@@ -1,0 +1,1 @@
+"""SoilFormer, in a home and on its own."""
