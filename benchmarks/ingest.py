@@ -20,7 +20,8 @@ import pyarrow.csv
 
 import soil_pipeline
 from soil_pipeline.home import Home
-from soil_pipeline.workflow.record.site_readings import inbox_records
+from soil_pipeline.workflow.record.inbox import read_inbox
+from soil_pipeline.workflow.record.site_readings import inbox_readings
 from soil_pipeline.workflow.record.site_table import load_sites
 
 SITES = [f"plot {number}" for number in range(20)]
@@ -57,7 +58,7 @@ def pandas_to_hours(path: Path, european: bool) -> str:
 
 
 def ingest(home: Home, sites: pd.DataFrame) -> str:
-    return f"{sum(map(len, inbox_records(home, sites, 60).values())):,} hours"
+    return f"{sum(map(len, inbox_readings(home, read_inbox(home)).values())):,} hours"
 
 
 def _dialect(european: bool) -> dict[str, str]:

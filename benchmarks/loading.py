@@ -10,6 +10,7 @@ from pathlib import Path
 import xarray as xr
 
 from benchmarks.protocol import protocol_traces
+from soil_pipeline.storage import sealed
 from soil_pipeline.traces.store import read_traces, write_traces
 
 
@@ -22,7 +23,8 @@ def main() -> None:
     traces = protocol_traces()
     with tempfile.TemporaryDirectory() as name:
         ours, theirs = Path(name) / "ours" / "traces.zarr", Path(name) / "theirs.zarr"
-        write_traces(traces, ours)
+        with sealed(ours.parent) as draft:
+            write_traces(traces, draft / ours.name)
         # The peer gets the layout that suits it: one chunk for each trace, so that it reads nothing twice.
         table = xr.Dataset(
             {name: (("trace", "step"), values.reshape(len(traces), -1)) for name, values in traces.channels.items()}

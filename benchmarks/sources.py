@@ -66,7 +66,7 @@ def weather(root: Path) -> None:
     with servers.DataStore() as cds:
         era5 = {"url": cds.url, "start": "2021-01-01", "end": "2023-12-31"}
         home = configure(root, data={"weather": "era5"}, era5=era5, inbox={"settle_seconds": 0})
-        download_era5(home, names)
+        download_era5(home, names, {})
     timed("cache to zarr, simulating the flux", lambda: build_traces(home))
     home.inbox.mkdir(exist_ok=True)
     (home.inbox / "chamber.csv").write_text("site,time,flux\n0,2022-06-01T12:00Z,3.2\n")

@@ -12,8 +12,9 @@ FROM base AS torch-cpu
 ARG TORCH_CPU_INDEX=""
 RUN pip install --no-deps ${TORCH_CPU_INDEX:+--index-url "$TORCH_CPU_INDEX"} torch
 
-# PyPI's build brings the CUDA libraries, so the host needs only the driver.
+# PyPI's build brings the CUDA libraries, so the host needs only the driver. Triton compiles C as it runs.
 FROM base AS torch-cuda
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 RUN pip install torch
 
 FROM torch-${DEVICE}

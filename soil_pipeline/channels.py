@@ -1,9 +1,10 @@
 """The vocabulary: each quantity's name, unit and possible range, and what each input mode reads."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-Origin = Literal["measured", "simulated"]
+# `mixed` is measured flux beside generated weather.
+Origin = Literal["measured", "mixed", "simulated"]
 InputMode = Literal["sensor", "era5", "era5-extended", "hybrid"]
 
 
@@ -57,3 +58,8 @@ DRIVER_SETS: dict[InputMode, tuple[tuple[str, ...], ...]] = {
 
 def drivers_of(mode: InputMode) -> list[str]:
     return [name for names in DRIVER_SETS[mode] for name in names]
+
+
+def least_real(*origins: Origin) -> Origin:
+    """What a result is called that rests on all of these."""
+    return max(origins, key=get_args(Origin).index)

@@ -1,7 +1,9 @@
 """Writes result tables for users."""
 
+import os
 import re
 import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,25 +11,61 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from soil_pipeline.config import Settings
 from soil_pipeline.errors import SoilError
+from soil_pipeline.home import SETTINGS_FILE, STATE, Home, PathLike
 from soil_pipeline.storage import published
 
+_TABLES = (".csv", ".parquet")
 _FORMULA_START = re.compile(r"^(?='*[=+\-@\t\r])(?![+-]?[\d.]+(?:[eE][+-]?\d+)?$)")
 
 
-def check_ending(path: Path | None) -> None:
-    """Lets a command refuse its --out before it does any work."""
-    if path is not None and path.suffix.lower() not in (".csv", ".parquet"):
-        raise SoilError(f"{path}: the name of an output must end in .csv or .parquet.")
+def output_path(
+    out: PathLike | None, home: Home | None = None, inputs: Iterable[Path] = (), endings: Sequence[str] = _TABLES
+) -> Path | None:
+    """A command's --out, checked before any work. It may replace none of the `inputs`, nor any home's own files."""
+    if out is None:
+        return None
+    path = Path(out).expanduser()
+    _check_ending(path, endings)
+    real = path.resolve()
+    roots = {folder for folder in (*path.absolute().parents, *real.parents) if (folder / SETTINGS_FILE).is_file()}
+    homes = [*([home] if home else []), *(Home(root, Settings()) for root in roots)]
+    reserved = [file for each in homes for file in (each.site_table, each.deployment_table, each.root / STATE)]
+    if any(real.is_relative_to(place.resolve()) for place in reserved) or (
+        path.exists()
+        and any(map(path.samefile, _files([*inputs, *(place for each in homes for place in each.inputs)])))
+    ):
+        raise SoilError(f"{path} is an input, and would be lost. Name another output.")
+    return path
+
+
+def _files(places: Iterable[Path]) -> Iterator[Path]:
+    for place in places:
+        yield from filter(Path.exists, [place])
+        for folder, _, names in os.walk(place, followlinks=True):
+            yield from filter(Path.exists, (Path(folder, name) for name in names))
+
+
+def _check_ending(path: Path, endings: Sequence[str]) -> None:
+    if path.suffix.lower() not in endings:
+        raise SoilError(f"{path}: the name of this output must end in {' or '.join(endings)}.")
+
+
+def saved(table: pd.DataFrame, path: Path | None) -> pd.DataFrame:
+    """A command's result, once it is written to its `output_path`, if it has one."""
+    if path:
+        write_table(table, path)
+    return table
 
 
 def write_table(table: pd.DataFrame, path: Path | None = None) -> None:
     """CSV or Parquet, by the path's ending; with no path, CSV on standard output."""
-    check_ending(path)
     if path is None:
         sys.stdout.flush()
         _write_csv(table, sys.stdout.buffer)
         return
+    _check_ending(path, _TABLES)
     with published(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".parquet":
             table.to_parquet(file, index=False)

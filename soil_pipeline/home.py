@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -18,6 +19,7 @@ from soil_pipeline.errors import SoilError
 log = logging.getLogger(__name__)
 
 SETTINGS_FILE = "soil.toml"
+STATE = ".soil"
 PathLike: TypeAlias = str | os.PathLike[str]
 HomeLike: TypeAlias = "Home | PathLike | None"
 
@@ -39,6 +41,7 @@ def _over_environment(overrides: Tables) -> Tables:
 class Home:
     root: Path
     settings: Settings
+    trial: str = ""  # The model settings that were changed for this run alone, like `attention=False`.
 
     @classmethod
     def open(cls, home: HomeLike = None, overrides: Tables | None = None) -> "Home":
@@ -51,7 +54,14 @@ class Home:
                 f"{root} is not a home: it has no {SETTINGS_FILE}. "
                 "Name one with --home, or make one with `soil-pipeline init DIR`."
             )
-        return cls(root, read_settings(root / SETTINGS_FILE, _over_environment(overrides or {})))
+        settings = read_settings(root / SETTINGS_FILE, _over_environment(overrides or {}))
+        own = asdict(read_settings(root / SETTINGS_FILE, _over_environment({})).model if overrides else settings.model)
+        changed = [f"{name}={value}" for name, value in asdict(settings.model).items() if value != own[name]]
+        return cls(root, settings, " ".join(changed))
+
+    def on_step(self, minutes: int) -> "Home":
+        """The home as a model with that time step needs it."""
+        return replace(self, settings=replace(self.settings, data=replace(self.settings.data, step_minutes=minutes)))
 
     @property
     def site_table(self) -> Path:
@@ -70,18 +80,33 @@ class Home:
         return self.root / "forecasts"
 
     @property
+    def inputs(self) -> list[Path]:
+        """The files and folders that are the user's."""
+        soil_table = [self.root / Path(path).expanduser()] if (path := self.settings.soilformer.path) else []
+        return [self.site_table, self.deployment_table, self.inbox, self.forecasts, *soil_table]
+
+    @property
     def reports(self) -> Path:
         return self.root / "reports"
 
+    @cached_property
+    def is_writable(self) -> bool:
+        """A colleague's home, or an archived one, may not be. It still answers questions."""
+        return os.access(state if (state := self.root / STATE).exists() else self.root, os.W_OK)
+
     def state(self, name: str) -> Path:
         """A folder of our own, such as `models`. It is made on first use."""
-        folder = self.root / ".soil" / name
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = self.root / STATE / name
+        if self.is_writable:
+            folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         """Lets one process at a time do the named kind of work. A killed process holds no lock."""
+        if not self.is_writable:
+            yield
+            return
         lock = FileLock(self.state("locks") / name, is_singleton=True)
         try:
             lock.acquire(timeout=1)

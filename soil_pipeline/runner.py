@@ -13,8 +13,9 @@ from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.defs.partitions import GROUPS, SCHEME_ASSETS, SITES, YEARS, spanning
 from soil_pipeline.defs.runs import fail_killed_runs, wait_for_pool
 from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.export import output_path, saved
 from soil_pipeline.flux.validation.splits import Scheme, Splitter
-from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.home import Home, HomeLike, PathLike
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.model.training import present_version
 from soil_pipeline.workflow.model.validation import metrics_table
@@ -44,18 +45,26 @@ def train(home: HomeLike = None, input_mode: InputMode | None = None, attention:
 
 
 def cv(
-    scheme: Scheme, home: HomeLike = None, input_mode: InputMode | None = None, attention: bool | None = None
+    scheme: Scheme,
+    home: HomeLike = None,
+    input_mode: InputMode | None = None,
+    attention: bool | None = None,
+    out: PathLike | None = None,
 ) -> pd.DataFrame:
-    """Cross-validates by one scheme, and returns its rows of reports/metrics.csv."""
+    """Cross-validates by one scheme, and returns its rows of reports/metrics.csv.
+
+    With other settings than soil.toml's, the rows name them in `trial`, and that file stays as it is.
+    """
     if scheme not in get_args(Scheme):
         raise SoilError(f"There is no scheme '{scheme}'. Choose from {listed(get_args(Scheme))}.")
     home = _with_model_settings(home, input_mode=input_mode, attention=attention)
+    target = output_path(out, home)
     _materialize(home, [SCHEME_ASSETS[scheme]])
     metrics = metrics_table(home)
     if not (metrics["scheme"] == scheme).any():
         reason = Splitter(present_traces(home).traces, home.settings.model).why_no_fold(scheme)
         raise SoilError(f"{home.root} has too little data for {scheme}: {reason}.")
-    return metrics[metrics["scheme"] == scheme].reset_index(drop=True)
+    return saved(metrics[metrics["scheme"] == scheme].reset_index(drop=True), target)
 
 
 def _with_model_settings(home: HomeLike, **values: Any) -> Home:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -32,6 +32,13 @@ _NO_ROOM = (
 )
 
 
+class Source(NamedTuple):
+    """A data set that a result came from."""
+
+    name: str
+    digest: str
+
+
 class Damaged(SoilError):
     """A sealed folder's files are not the ones that were written."""
 
@@ -49,6 +56,17 @@ def _as_json(part: Any) -> Any:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def stamp(*paths: Path) -> str:
+    """Changes when one of the files, or a file in one of the folders, is written, added or removed. It reads none."""
+    found = []
+    for path in sorted(paths):
+        for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+            with suppress(OSError):
+                status = file.stat()
+                found.append((file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return fingerprint(found)
 
 
 @contextmanager

@@ -65,4 +65,10 @@ def test_the_graph_loads_without_torch_or_mlflow():
 
 
 def test_training_needs_only_torch_and_numpy():
-    assert not loaded_by("soil_pipeline.flux.fitting") & {"pandas", "pydantic", "scipy", "xarray", "joblib"}
+    assert not loaded_by("soil_pipeline.flux.network.passes", "soil_pipeline.simulation.twin") & {
+        "pandas",
+        "pydantic",
+        "scipy",
+        "xarray",
+        "joblib",
+    }

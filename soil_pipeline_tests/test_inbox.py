@@ -8,8 +8,7 @@ import pytest
 from soil_pipeline import SoilError
 from soil_pipeline.defs.readings import field_readings, files_readable
 from soil_pipeline.workflow.record import inbox
-from soil_pipeline.workflow.record.site_readings import file_records, inbox_records, inbox_sources
-from soil_pipeline.workflow.record.site_table import load_sites
+from soil_pipeline.workflow.record.site_readings import file_readings, inbox_readings
 from soil_pipeline_tests.homes import configure, measured_home, readings, site_table
 
 
@@ -40,7 +39,7 @@ def every(step, count, start="2024-07-01", **channels):
 
 
 def records(home):
-    return inbox_records(home, load_sites(home), 60)
+    return inbox_readings(home, inbox.read_inbox(home))
 
 
 def test_overlapping_downloads_count_once(home):
@@ -129,7 +128,7 @@ def test_a_growing_file_waits_and_a_fresh_copy_does_not(home):
     path.touch()
     copier.start()
     try:
-        [file] = inbox.read_inbox(home, load_sites(home))
+        [file] = inbox.read_inbox(home).files
     finally:
         done.set()
         copier.join()
@@ -160,13 +159,13 @@ def test_bad_files_are_named_in_a_failed_check_and_hold_up_nothing(home):
     assert '[inbox.files."ports.csv".sites]' in check.description
     [row] = result.asset_materializations_for_node("field_readings")[0].metadata["files"].records
     assert (row.data["rows read"], row.data["values masked"]) == ("3", "flux impossible: 1")
-    assert [source.name for source in inbox_sources(home)] == ["inbox/north/good.csv"]
+    assert [source.name for source in inbox.read_inbox(home).sources] == ["inbox/north/good.csv"]
 
 
 def test_a_file_given_to_a_command_needs_a_known_site(home):
     path = home.root / "drivers.csv"
     every("h", 2, t_soil=10).to_csv(path, index=False)
-    assert list(file_records(home, [path], load_sites(home), "south", 60)) == ["south"]
+    assert list(file_readings(home, [path], "south")) == ["south"]
     for site, message in [(None, "has no site"), ("west", "not in sites.csv")]:
         with pytest.raises(SoilError, match=message):
-            file_records(home, [path], load_sites(home), site, 60)
+            file_readings(home, [path], site)

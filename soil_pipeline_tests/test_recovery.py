@@ -60,7 +60,8 @@ def assert_same_results(home, undisturbed):
 
 def logged(home):
     tracker = Tracker(home)
-    return sorted((run.info.run_name, run.info.status) for run in tracker.client.search_runs([tracker.experiment_id]))
+    runs = tracker.client.search_runs([tracker.experiment_id], "status != 'KILLED'")
+    return sorted((run.info.run_name, run.info.status) for run in runs)
 
 
 def truncate(path):
@@ -84,6 +85,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_undisturbed_one(finishe
         assert Tracker(home).versions("soil-flux") == []
         kill_at(r"artifacts/scores\.parquet")  # A fold is stored, and its MLflow run is half logged.
     soil_pipeline.run(home)
+    assert Tracker(home).client.search_runs([Tracker(home).experiment_id], "status = 'KILLED'")
     assert_same_results(home, finished_home)
     with open_instance(home) as instance:
         assert not instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))

@@ -10,8 +10,8 @@ import pytest
 import soil_pipeline
 from soil_pipeline import SoilError
 from soil_pipeline.home import Home
-from soil_pipeline.storage import sealed
-from soil_pipeline.tracking import ENVIRONMENT, Run, Source, Tracker
+from soil_pipeline.storage import Source, sealed
+from soil_pipeline.tracking import ENVIRONMENT, Run, Tracker
 from soil_pipeline_tests.processes import Processes, free_port, listens
 
 NAME = "soil-flux"

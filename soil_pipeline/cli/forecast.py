@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import soil_pipeline
-from soil_pipeline.cli.options import HomeOption, OutOption
+from soil_pipeline.cli.options import HomeOption, OutOption, show
 
 app = typer.Typer()
 
@@ -16,11 +16,7 @@ FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="An earth2stu
 @app.command()
 def downscale(file: FileArgument, out: OutOption = None, home: HomeOption = None) -> None:
     """Turn a forecast into hourly air, sunlight and soil at the sites. Needs no model."""
-    from soil_pipeline.export import write_table
-
-    table = soil_pipeline.downscale(file, home, out)
-    if out is None:
-        write_table(table)
+    show(soil_pipeline.downscale(file, home, out), out)
 
 
 @app.command()
@@ -33,8 +29,4 @@ def forecast(
     home: HomeOption = None,
 ) -> None:
     """Predict flux, carbon and colonization under a forecast, with 90% intervals."""
-    from soil_pipeline.export import write_table
-
-    table = soil_pipeline.outlook(file, home, out, chart)
-    if out is None:
-        write_table(table)
+    show(soil_pipeline.outlook(file, home, out, chart), out)

@@ -8,7 +8,7 @@ import typer
 
 import soil_pipeline
 from soil_pipeline.channels import InputMode
-from soil_pipeline.cli.options import HomeOption, OutOption
+from soil_pipeline.cli.options import HomeOption, OutOption, show
 
 app = typer.Typer()
 
@@ -65,7 +65,4 @@ def cv(
     out: OutOption = None,
 ) -> None:
     """Cross-validate by a random split, by year or by site."""
-    from soil_pipeline.export import check_ending, write_table
-
-    check_ending(out)
-    write_table(soil_pipeline.cv(scheme, home, input_mode, attention), out)
+    show(soil_pipeline.cv(scheme, home, input_mode, attention, out), out)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import soil_pipeline
-from soil_pipeline.cli.options import HomeOption, OutOption, SiteOption
+from soil_pipeline.cli.options import HomeOption, OutOption, SiteOption, show
 
 app = typer.Typer()
 
@@ -19,11 +19,7 @@ def predict(
     home: HomeOption = None,
 ) -> None:
     """Predict flux, with a 90% interval, from files of drivers. The site's flux readings calibrate it."""
-    from soil_pipeline.export import write_table
-
-    table = soil_pipeline.predict(files, home, site, out)
-    if out is None:
-        write_table(table)
+    show(soil_pipeline.predict(files, home, site, out), out)
 
 
 @app.command()
@@ -35,11 +31,7 @@ def totals(
     home: HomeOption = None,
 ) -> None:
     """Sum soil respiration in g C/m², with a 90% interval, by local days."""
-    from soil_pipeline.export import write_table
-
-    table = soil_pipeline.totals(home, by, start, end, out)
-    if out is None:
-        write_table(table)
+    show(soil_pipeline.totals(home, by, start, end, out), out)
 
 
 @app.command(hidden=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import soil_pipeline
-from soil_pipeline.cli.options import HomeOption, OutOption, SiteOption
+from soil_pipeline.cli.options import HomeOption, OutOption, SiteOption, show
 
 app = typer.Typer()
 
@@ -23,8 +23,4 @@ def inspect(
     home: HomeOption = None,
 ) -> None:
     """Print a logger file or an ERA5 file as it is read, with the counts of what was masked. Needs no home."""
-    from soil_pipeline.export import write_table
-
-    table = soil_pipeline.inspect(file, site, timezone, date_order, home, out)
-    if out is None:
-        write_table(table)
+    show(soil_pipeline.inspect(file, site, timezone, date_order, home, out), out)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import soil_pipeline
-from soil_pipeline.cli.options import HomeOption, OutOption
+from soil_pipeline.cli.options import HomeOption, OutOption, show
 
 app = typer.Typer()
 
@@ -30,10 +30,7 @@ def compare(
     home: HomeOption = None,
 ) -> None:
     """Score two model versions on the weeks that neither trained on."""
-    from soil_pipeline.export import check_ending, write_table
-
-    check_ending(out)
-    write_table(soil_pipeline.compare(a, b, home, by_site), out)
+    show(soil_pipeline.compare(a, b, home, by_site, out), out)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import soil_pipeline
-from soil_pipeline.cli.options import OutOption
+from soil_pipeline.cli.options import OutOption, show
 from soil_pipeline.config.soilformer import Size, SoilFormerSettings
 
 commands = typer.Typer(help="Fill the blanks of any soil table. Needs no home.", no_args_is_help=True)
@@ -54,8 +54,4 @@ def fill(
     out: OutOption = None,
 ) -> None:
     """Give the same rows with their blanks filled, and a 90% interval for each number."""
-    from soil_pipeline.export import write_table
-
-    filled = soil_pipeline.fill_table(table, model, out)
-    if out is None:
-        write_table(filled)
+    show(soil_pipeline.fill_table(table, model, out), out)

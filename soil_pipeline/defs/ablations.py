@@ -6,6 +6,7 @@ from soil_pipeline.defs.partitions import SCHEME_ASSETS, TRAINING_POOL
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.model.ablations import run_ablations
+from soil_pipeline.workflow.stored import FOLDS
 
 
 def build(settings: Settings) -> dg.Definitions:
@@ -13,6 +14,7 @@ def build(settings: Settings) -> dg.Definitions:
         group_name="validation",
         deps=["traces", *{SCHEME_ASSETS[scheme] for scheme in settings.experiments.schemes}],
         pool=TRAINING_POOL,
+        code_version=FOLDS.version,
         kinds={"pytorch", "mlflow"},
     )
     def ablations(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:

@@ -10,10 +10,10 @@ import dagster as dg
 from soil_pipeline.config import Settings
 from soil_pipeline.defs.partitions import SITES, as_key, register_sites, spanning
 from soil_pipeline.defs.upkeep import killed_runs, late_partitions
-from soil_pipeline.defs.watching import POLL_SECONDS, settled_changes, stamp
+from soil_pipeline.defs.watching import POLL_SECONDS, settled_changes
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import SETTINGS_FILE, Home
-from soil_pipeline.storage import fingerprint
+from soil_pipeline.storage import fingerprint, stamp
 from soil_pipeline.workflow.record.cosore import present_cosore
 from soil_pipeline.workflow.record.inbox import inbox_files
 from soil_pipeline.workflow.record.site_table import load_sites, site_files
@@ -75,12 +75,12 @@ def _input_stamps(home: Home) -> dict[str, str]:
     folders = {key.casefold(): key for key in rows}
     for path in inbox_files(home):
         files[folders.get(as_key(path.relative_to(home.inbox).parts[0]).casefold(), _EVERY_SITE)].append(path)
-    return {name: fingerprint(stamp(files[name]), rows.get(name)) for name in {*files, *rows}}
+    return {name: fingerprint(stamp(*files[name]), rows.get(name)) for name in {*files, *rows}}
 
 
 def _site_rows(home: Home) -> dict[str, tuple[object, ...]]:
     """Each site's row, by its partition key."""
-    return _read_rows(home.root, stamp(site_files(home)), present_cosore(home))
+    return _read_rows(home.root, stamp(*site_files(home)), present_cosore(home))
 
 
 @lru_cache(maxsize=1)

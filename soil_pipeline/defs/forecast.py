@@ -8,17 +8,18 @@ import pandas as pd
 from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import TRAINING_POOL
-from soil_pipeline.defs.watching import POLL_SECONDS, settled_changes, stamp
+from soil_pipeline.defs.watching import POLL_SECONDS, settled_changes
 from soil_pipeline.forecast.outlook import summary_of
 from soil_pipeline.forecast.skill import TOLERANCES
 from soil_pipeline.home import Home
 from soil_pipeline.reports.forecast_figures import lead_week_lines
-from soil_pipeline.storage import fingerprint
+from soil_pipeline.storage import fingerprint, stamp
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.forecast import files as forecasts
 from soil_pipeline.workflow.forecast.downscaling import build_forecast_traces
 from soil_pipeline.workflow.forecast.outlook import log_outlook, write_outlook
 from soil_pipeline.workflow.forecast.transfer import StoredTransfer, build_transfer, log_transfer
+from soil_pipeline.workflow.stored import FORECAST_TRACES, FORECASTS, OUTLOOKS, TRANSFERS
 
 _GROUP = "forecast"
 _NO_FORECAST = "there is no file in forecasts/"
@@ -34,7 +35,7 @@ def _dlesym_forecasts(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     )
 
 
-@dg.asset(group_name=_GROUP, deps=["dlesym_forecasts", "traces"], kinds={"zarr"})
+@dg.asset(group_name=_GROUP, deps=["dlesym_forecasts", "traces"], kinds={"zarr"}, code_version=FORECAST_TRACES.version)
 def dlesym_traces(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """Every forecast, downscaled to the model's drivers, as a trace store."""
     if not forecasts.forecast_paths(home):
@@ -50,6 +51,7 @@ def dlesym_traces(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     group_name=_GROUP,
     deps=[dlesym_traces, "loso_fold"],
     pool=TRAINING_POOL,
+    code_version=TRANSFERS.version,
     kinds={"pytorch", "mlflow"},
     check_specs=[
         dg.AssetCheckSpec(
@@ -94,7 +96,9 @@ def _criteria(transfer: StoredTransfer | None, why_not: str) -> Iterator[dg.Asse
         )
 
 
-@dg.asset(group_name=_GROUP, deps=["champion", "dlesym_forecasts", "traces"], kinds={"parquet"})
+@dg.asset(
+    group_name=_GROUP, deps=["champion", "dlesym_forecasts", "traces"], kinds={"parquet"}, code_version=OUTLOOKS.version
+)
 def outlook(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The champion's flux, carbon and colonization under the latest forecast, with 90% intervals."""
     tracker = Tracker(home, context.run.run_id)
@@ -122,14 +126,16 @@ def new_forecasts(context: dg.SensorEvaluationContext, home: dg.ResourceParam[Ho
     """Renews the outlook when a file in forecasts/ is new, changed or gone."""
     if not context.instance.get_latest_materialization_event(dg.AssetKey("champion")):
         return dg.SkipReason("There is no model yet.")
-    files = [file for path in forecasts.users_forecasts(home.forecasts) for file in forecasts.files_of(path)]
-    changed = settled_changes(context, home, {"forecasts": stamp(files)} if files else {})
+    files = forecasts.users_forecasts(home.forecasts)
+    changed = settled_changes(context, home, {"forecasts": stamp(*files)} if files else {})
     return changed if isinstance(changed, dg.SkipReason) else dg.RunRequest()
 
 
 def build(settings: Settings) -> dg.Definitions:
     made_from = ["sites", "traces"] if settings.forecast.stand_in else ["sites"]
-    dlesym_forecasts = dg.asset(name="dlesym_forecasts", group_name=_GROUP, deps=made_from)(_dlesym_forecasts)
+    dlesym_forecasts = dg.asset(
+        name="dlesym_forecasts", group_name=_GROUP, deps=made_from, code_version=FORECASTS.version
+    )(_dlesym_forecasts)
     return dg.Definitions(
         assets=[dlesym_forecasts, dlesym_traces, dlesym_transfer, outlook],
         jobs=[renew_outlook],

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -37,38 +36,8 @@ def instance_folder(home: Home) -> Path:
 @contextmanager
 def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
-    with writing_to(home.root), _few_flushes(folder := instance_folder(home)):
+    with writing_to(home.root):
         with home.lock("dagster"):
-            instance = dg.DagsterInstance.from_config(str(folder))
+            instance = dg.DagsterInstance.from_config(str(instance_folder(home)))
         with instance:
             yield instance
-
-
-@contextmanager
-def _few_flushes(folder: Path) -> Iterator[None]:
-    """Spares the SQLite databases in `folder` a thousand flushes of the disk for each command.
-
-    Dagster connects anew for each statement, and SQLite flushes whenever its last connection closes, so we hold
-    one open. A power cut can then lose the newest events, but cannot damage a database.
-    """
-    from sqlalchemy import Pool, event
-
-    held: dict[str, sqlite3.Connection] = {}
-
-    def on_connect(connection: object, _record: object) -> None:
-        if not isinstance(connection, sqlite3.Connection):
-            return
-        _, _, path = connection.execute("PRAGMA database_list").fetchone()
-        if Path(path).is_relative_to(folder):
-            if path not in held:
-                held[path] = sqlite3.connect(path, timeout=30, check_same_thread=False)
-                held[path].executescript("PRAGMA journal_mode = WAL; PRAGMA schema_version")
-            connection.execute("PRAGMA synchronous = NORMAL")
-
-    event.listen(Pool, "connect", on_connect)
-    try:
-        yield
-    finally:
-        event.remove(Pool, "connect", on_connect)
-        for connection in held.values():
-            connection.close()

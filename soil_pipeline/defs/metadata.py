@@ -5,6 +5,7 @@ import pandas as pd
 
 from soil_pipeline.reports.drawing import Picture
 from soil_pipeline.reports.page import format_cell
+from soil_pipeline.traces.record import Caveats
 
 MOST_ROWS = 200
 
@@ -20,3 +21,7 @@ def table(frame: pd.DataFrame) -> dg.TableMetadataValue:
 
 def plot(picture: Picture) -> dg.MarkdownMetadataValue:
     return dg.MetadataValue.md(f"![plot]({picture.uri})")
+
+
+def caveats(of_record: Caveats) -> dict[str, dg.TableMetadataValue]:
+    return {"caveats": table(pd.DataFrame({"note": of_record.notes}))} if of_record.notes else {}

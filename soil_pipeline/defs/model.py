@@ -6,9 +6,12 @@ from soil_pipeline.defs.partitions import TRAINING_POOL
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.model.training import final_result, train_and_register
+from soil_pipeline.workflow.stored import MODELS
 
 
-@dg.asset(group_name="model", deps=["traces"], pool=TRAINING_POOL, kinds={"pytorch", "mlflow"})
+@dg.asset(
+    group_name="model", deps=["traces"], code_version=MODELS.version, pool=TRAINING_POOL, kinds={"pytorch", "mlflow"}
+)
 def flux_model(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The attention LSTM, trained on all sites and registered in MLflow."""
     tracker = Tracker(home, context.run.run_id)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import dagster as dg
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
-from dagster_shared.record import replace
 from filelock import FileLock, Timeout
 
 from soil_pipeline.errors import SoilError
@@ -55,7 +54,9 @@ def explained(definitions: dg.Definitions) -> dg.Definitions:
         asset.with_hooks({explain_mistake}) if isinstance(asset, dg.AssetsDefinition) else asset
         for asset in definitions.assets or ()
     ]
-    return replace(definitions, assets=assets)
+    return dg.Definitions(
+        assets, definitions.schedules, definitions.sensors, definitions.jobs, asset_checks=definitions.asset_checks
+    )
 
 
 @dg.failure_hook

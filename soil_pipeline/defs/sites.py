@@ -6,6 +6,7 @@ from soil_pipeline.defs.partitions import register_sites
 from soil_pipeline.defs.sources import survey_assets
 from soil_pipeline.home import Home
 from soil_pipeline.workflow.record import site_table
+from soil_pipeline.workflow.stored import SITE_CONTEXT
 
 
 def sites(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
@@ -19,6 +20,7 @@ def sites(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> No
 
 def site_context(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
     """Each site's soil properties, which are the network's static inputs, and the source of each value."""
+    site_table.build_site_context(home)
     context.add_asset_metadata({"context": metadata.table(site_table.site_context(home).dropna(axis=1, how="all"))})
 
 
@@ -27,6 +29,6 @@ def build(settings: Settings) -> dg.Definitions:
     return dg.Definitions(
         assets=[
             dg.asset(sites, group_name="sites", deps=["cosore"] if settings.cosore.enabled else []),
-            dg.asset(site_context, group_name="sites", deps=["sites", *fillers]),
+            dg.asset(site_context, group_name="sites", deps=["sites", *fillers], code_version=SITE_CONTEXT.version),
         ]
     )

@@ -7,9 +7,10 @@ from soil_pipeline.defs.partitions import TRAINING_POOL
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.soilformer.estimates import stored_table, table_description, train_and_register
+from soil_pipeline.workflow.stored import SOIL_TABLES, SOILFORMERS
 
 
-@dg.asset(group_name="soilformer", kinds={"parquet"})
+@dg.asset(group_name="soilformer", kinds={"parquet"}, code_version=SOIL_TABLES.version)
 def lucas_mega(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The soil table that SoilFormer learns from, as Parquet with a typed description of each feature."""
     folder = stored_table(home)
@@ -26,7 +27,13 @@ def lucas_mega(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     )
 
 
-@dg.asset(group_name="soilformer", deps=[lucas_mega], pool=TRAINING_POOL, kinds={"pytorch", "mlflow"})
+@dg.asset(
+    group_name="soilformer",
+    deps=[lucas_mega],
+    pool=TRAINING_POOL,
+    code_version=SOILFORMERS.version,
+    kinds={"pytorch", "mlflow"},
+)
 def soilformer(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The transformer that fills any soil property from any others, registered in MLflow."""
     tracker = Tracker(home, context.run.run_id)

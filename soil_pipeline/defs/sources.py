@@ -4,15 +4,19 @@ from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import ONE_RUN, SITES, as_key, selected_names
 from soil_pipeline.home import Home
+from soil_pipeline.workflow.record.assembly import field_readings
 from soil_pipeline.workflow.record.cosore import cosore_table, import_cosore
+from soil_pipeline.workflow.record.inbox import read_inbox
 from soil_pipeline.workflow.record.site_table import run_survey
 from soil_pipeline.workflow.record.weather import download_era5
+from soil_pipeline.workflow.stored import COSORE
 
 
 @dg.asset(group_name="sources", deps=["sites"], partitions_def=SITES, backfill_policy=ONE_RUN)
 def era5_weather(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
     """A site's hourly soil temperature and moisture, sunlight, air temperature and rain, from ERA5."""
-    for site, table in download_era5(home, set(selected_names(context))).items():
+    selected = set(selected_names(context))
+    for site, table in download_era5(home, selected, field_readings(home, read_inbox(home), selected)).items():
         hours = table.dropna(how="all").index
         about = {"dagster/row_count": len(hours), "preliminary hours": int(table["preliminary"].sum())}
         context.add_asset_metadata(
@@ -20,7 +24,7 @@ def era5_weather(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]
         )
 
 
-@dg.asset(group_name="sources")
+@dg.asset(group_name="sources", code_version=COSORE.version)
 def cosore(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The sites and chamber readings of COSORE, with its known faults corrected or left out."""
     folder, datasets = import_cosore(home), cosore_table(home, "datasets")

@@ -9,6 +9,7 @@ from soil_pipeline.home import Home
 from soil_pipeline.traces.store import schema_faults
 from soil_pipeline.traces.summary import coverage, out_of_range
 from soil_pipeline.workflow.record.trace_store import build_traces, present_traces
+from soil_pipeline.workflow.stored import TRACES
 
 
 def traces(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
@@ -23,6 +24,7 @@ def traces(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> d
             "traces": len(stored.traces),
             "dagster/row_count": int(stored.traces.bounds[-1]),
             "coverage": metadata.table(coverage(stored.traces)),
+            **metadata.caveats(stored.caveats),
         },
     )
 
@@ -56,5 +58,5 @@ def driver_coverage(home: dg.ResourceParam[Home]) -> dg.AssetCheckResult:
 
 def build(settings: Settings) -> dg.Definitions:
     upstream = ["site_context", "field_readings", *(["era5_weather"] if settings.data.weather == "era5" else [])]
-    asset = dg.asset(traces, group_name="traces", deps=upstream, kinds={"zarr"})
+    asset = dg.asset(traces, group_name="traces", deps=upstream, code_version=TRACES.version, kinds={"zarr"})
     return dg.Definitions(assets=[asset], asset_checks=[schema, ranges, driver_coverage])

@@ -10,11 +10,13 @@ from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.model.folds import metric_name
 from soil_pipeline.workflow.model.validation import run_folds
+from soil_pipeline.workflow.stored import FOLDS
 
 _SHARED: dict[str, Any] = {
     "group_name": "validation",
     "deps": ["traces"],
     "pool": TRAINING_POOL,
+    "code_version": FOLDS.version,
     "kinds": {"pytorch", "mlflow"},
 }
 

@@ -2,9 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping
 
 import dagster as dg
 
@@ -13,16 +11,6 @@ from soil_pipeline.home import Home
 from soil_pipeline.storage import fingerprint
 
 POLL_SECONDS = 5
-
-
-def stamp(paths: Iterable[Path]) -> str:
-    """Changes when one of the files is written, added or removed. It reads none of them."""
-    found = []
-    for path in sorted(paths):
-        with suppress(OSError):
-            status = path.stat()
-            found.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return fingerprint(found)
 
 
 def settled_changes(

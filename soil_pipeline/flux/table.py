@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import DRIVER_SETS
+from soil_pipeline.channels import DRIVER_SETS, least_real
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.flux.calibration.estimate import Estimate
 from soil_pipeline.flux.model import FluxModel
@@ -17,14 +17,14 @@ from soil_pipeline.traces.traceset import TraceSet
 _SHOWN = ("flux", "flux_lo", "flux_hi", "measured", "mbc", "soc")
 
 
-def require_usable(model: FluxModel, traces: TraceSet) -> None:
+def require_usable(model: FluxModel, traces: TraceSet, wanted: np.ndarray | bool = True) -> None:
     mode = model.settings.input_mode
     if model.step_minutes != traces.step_minutes:
         raise SoilError(
             f"The model has a step of {model.step_minutes} minutes, and the traces have {traces.step_minutes}. "
             "Promote another version, or change data.step_minutes in soil.toml."
         )
-    if not has_drivers(traces, mode).any():
+    if not (has_drivers(traces, mode) & wanted).any():
         needed = " or ".join(listed(names) for names in DRIVER_SETS[mode])
         raise SoilError(
             f"The model's input mode, '{mode}', needs {needed} at the same step, and site "
@@ -45,4 +45,7 @@ def prediction_table(model: FluxModel, estimate: Estimate, wanted: np.ndarray | 
     sites, site = table["site"].cat.categories, table["site"].cat.codes
     outside = model.outside_training(traces)
     texts = {"site": sites, "outside": [", ".join(outside[name]) for name in sites]}
-    return table.assign(**{name: pd.array(each, "str").take(site) for name, each in texts.items()}, origin=model.origin)
+    return table.assign(
+        **{name: pd.array(each, "str").take(site) for name, each in texts.items()},
+        origin=least_real(model.origin, traces.origin),
+    )

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import PROPERTIES, Origin
-from soil_pipeline.config.data import DataSettings
+from soil_pipeline.channels import PROPERTIES
 from soil_pipeline.land.past import SOIL, WEATHER
-from soil_pipeline.traces.align import assemble
+from soil_pipeline.traces.record import Record
 from soil_pipeline.traces.traceset import TraceSet
 
 PROBES, ERA5 = SOIL, tuple(f"{name}_era5" for name in SOIL)
@@ -24,34 +23,32 @@ _NO_RECORD = pd.DataFrame(index=pd.DatetimeIndex([], dtype="datetime64[s]"), col
 
 @dataclass(frozen=True)
 class History:
-    sites: pd.DataFrame
-    deployments: pd.DataFrame
-    records: dict[str, pd.DataFrame]  # As `on_step` gives them. A site may have none.
-    settings: DataSettings
-    origin: Origin
+    """A record, as forecasts read it."""
+
+    whole: Record
 
     @cached_property
     def rows(self) -> dict[str, dict[str, Any]]:
-        return {row["site"]: row for row in self.sites.to_dict("records")}
+        return {row["site"]: row for row in self.whole.sites.to_dict("records")}
 
     @property
     def step(self) -> np.timedelta64:
-        return np.timedelta64(60 * self.settings.step_minutes, "s")
+        return np.timedelta64(60 * self.whole.settings.step_minutes, "s")
 
     def record(self, site: str) -> pd.DataFrame:
-        return self.records.get(site, _NO_RECORD)
+        return self.whole.tables.get(site, _NO_RECORD)
 
     def has(self, site: str, names: Iterable[str]) -> bool:
         return any(name in self.record(site) and self.record(site)[name].notna().any() for name in names)
 
     def hourly(self, site: str, soil: Sequence[str]) -> pd.DataFrame:
         """The record as `Past.of` takes it. Its soil is the channels `soil`, or the other pair if it lacks those."""
-        if site not in self.records:
+        if site not in self.whole.tables:
             return _NO_RECORD
         if not self.has(site, soil):
             soil = ERA5 if tuple(soil) == PROBES else PROBES
         table = self.record(site).reindex(columns=[*WEATHER, *soil]).set_axis([*WEATHER, *SOIL], axis=1)
-        table, minutes = table.dropna(how="all"), self.settings.step_minutes
+        table, minutes = table.dropna(how="all"), self.whole.settings.step_minutes
         if minutes == 60 or table.empty:
             return table
         table["precip"] *= 60 / minutes
@@ -60,7 +57,7 @@ class History:
 
     def pieces(self, site: str, first: np.datetime64, steps: int) -> list[dict[str, Any]]:
         """The `about` of the traces that cover these steps at a site. Each deployment starts a new one."""
-        own = self.deployments[self.deployments["site"] == site]
+        own = self.whole.deployments[self.whole.deployments["site"] == site]
         undisturbed = {"deployed_at": pd.NaT, "colonized_at": pd.NaT} | ({"mbc_init": np.nan} if len(own) else {})
         edges = [0, *((own["deployed_at"].to_numpy("datetime64[s]") - first) // self.step).clip(0, steps), steps]
         rows = (self.rows[site] | deployment for deployment in [undisturbed, *own.to_dict("records")])
@@ -97,4 +94,4 @@ class History:
         """The sites' last years before the start, as traces."""
         cut = {site: self.record(site).loc[start - CALIBRATION_DAYS * DAY : start - self.step] for site in sites}
         records = {site: record for site, record in cut.items() if len(record)}
-        return assemble(records, self.sites, self.deployments, self.settings, self.origin) if records else None
+        return replace(self.whole, tables=records).traces if records else None

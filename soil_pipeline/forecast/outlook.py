@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from soil_pipeline.channels import least_real
 from soil_pipeline.flux.calibration.estimate import CARBON_PER_MINUTE
 from soil_pipeline.flux.calibration.posterior import OFFSET
 from soil_pipeline.flux.calibration.site_fit import Z_90
@@ -27,7 +28,7 @@ def outlook_table(model: "FluxModel", forecast: TraceSet, history: History) -> p
     for some in np.array_split(sites, min(len(sites), -(-forecast.bounds[-1] // STEPS_AT_ONCE))):
         traces = history.warmed_up(forecast.select(np.isin(forecast.about["site"], some)))
         tables += _site_tables(model, traces, history.before(start, some), start)
-    return pd.concat(tables, ignore_index=True).assign(origin=model.origin)
+    return pd.concat(tables, ignore_index=True).assign(origin=least_real(model.origin, forecast.origin))
 
 
 def summary_of(table: pd.DataFrame) -> pd.DataFrame:

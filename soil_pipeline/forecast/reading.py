@@ -1,6 +1,7 @@
 """Reads an earth2studio forecast at the sites, a few chunks at a time."""
 
 import logging
+import re
 from collections.abc import Iterator
 from itertools import product
 from math import prod
@@ -87,7 +88,7 @@ def _at_sites(file: xr.Dataset, sites: pd.DataFrame, method: Method, path: Path)
         },
         attrs={"source": "stand-in" if file.attrs.get("source") == "stand-in" else "forecast", "grid": grid[0]},
     )
-    for name, variable in _variables(file, int(np.diff(hours[ahead], prepend=0)[-1])).items():
+    for name, variable in _variables(file, int(np.diff(hours[ahead], prepend=0)[-1]), path).items():
         field = file[name].isel(lead=leads) if "lead" in file[name].dims else file[name]
         if not {*grid} <= {*field.dims} <= {*_RUN, *grid} or field.sizes.get("lead", 1) != len(forecast["lead"]):
             raise SoilError(f"{path}: '{name}' has the dimensions {listed(field.dims)}. {_LAYOUT}")
@@ -98,12 +99,20 @@ def _at_sites(file: xr.Dataset, sites: pd.DataFrame, method: Method, path: Path)
     return forecast.isel(lead=forecast["lead"] > 0).sortby(["start", "lead"])
 
 
-def _variables(file: xr.Dataset, step_hours: int) -> dict[str, Variable]:
+def _variables(file: xr.Dataset, step_hours: int, path: Path) -> dict[str, Variable]:
     """One of the file's variables for each channel that it has."""
     known = {name: variable for name, variable in VARIABLES.items() if name in file}
     if "ssrd" in file:
         known["ssrd"] = plain_ssrd(file["ssrd"].attrs.get("units", ""), step_hours)
     first = {variable.channel: name for name, variable in reversed(known.items())}
+    for channel, pattern in (("precip", r"tp(\d|:|$)"), ("ssrd", "ssrd")):
+        if channel not in first and (alike := [name for name in file.data_vars if re.match(pattern, str(name))]):
+            log.warning(
+                "%s: %s is not read, since its period is unknown. Use %s.",
+                path,
+                listed(alike),
+                listed(spellings(channel), 12),
+            )
     return {name: variable for name, variable in known.items() if name in first.values()}
 
 

@@ -27,7 +27,7 @@ _DIMS = ("ensemble", "time", "lead_time", "face", "height", "width")
 
 def write_stand_in(history: History, path: Path, attributes: dict[str, str]) -> None:
     """Forecasts the record's last weeks. Only the cells round the sites are written, which keeps it small."""
-    sites = history.sites
+    sites = history.whole.sites
     if lacking := [site for site in sites["site"] if not all(history.has(site, [n]) for n in ("t_air", "precip"))]:
         raise SoilError(
             f"A stand-in forecast is made from t_air and precip, which site {listed(lacking)} lacks. "

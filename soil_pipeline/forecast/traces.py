@@ -43,8 +43,8 @@ def forecast_traces(forecast: xr.Dataset, history: History, archive: Sequence[xr
         {name: column.to_numpy(types.get(name, float)) for name, column in table.items()},
         {name: np.concatenate([case[name].ravel() for case in series]) for name in series[0]},
         np.zeros(table["length"].sum(), bool),
-        history.settings.step_minutes,
-        history.origin,
+        history.whole.settings.step_minutes,
+        history.whole.origin,
     )
 
 

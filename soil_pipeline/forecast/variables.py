@@ -27,6 +27,7 @@ def _sunlight(hours: int) -> Variable:
     return Variable("ssrd", "J/m²", lambda joules: np.maximum(joules, 0) / (3600 * hours), hours)
 
 
+_PERIODS = (6, 1, 3, 12, 24)  # Hours.
 # Of a channel's spellings, the first that a file has is read.
 VARIABLES = {
     "t2m": _kelvin("t_air"),
@@ -41,6 +42,8 @@ VARIABLES = {
     "swvl1": Variable("theta_soil", "m³/m³", lambda fraction: np.maximum(fraction, 0)),
     "ssrd06": _sunlight(6),
     "ssrd1h": _sunlight(1),
+    **{f"tp:sum:{hours}h": _rain(hours) for hours in _PERIODS},
+    **{f"ssrd:sum:{hours}h": _sunlight(hours) for hours in _PERIODS},
 }
 
 

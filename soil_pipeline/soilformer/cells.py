@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soil_pipeline.tables import numbers
-from soil_pipeline.tables.numerals import refuse_cells
+from soil_pipeline.tables.strays import refuse_cells
 
 CENSORED = r"(?i)^(?:<.*|bdl|b\.d\.l\.?)$"
 

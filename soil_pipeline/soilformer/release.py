@@ -1,13 +1,16 @@
 """A release in the layout of SoilFormer's repository: a table, a description of its features, a map of photos."""
 
+import glob
 import json
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
+from tqdm.contrib.concurrent import thread_map
 
 from soil_pipeline.config.soilformer import SoilFormerSettings
 from soil_pipeline.errors import SoilError, listed
@@ -18,18 +21,29 @@ from soil_pipeline.tables import read_table
 log = logging.getLogger(__name__)
 
 PHOTO_COLUMN = "site_photos"
+_RELEASE_FOLDER = "datasets/fusion/"
+_LOOKS = {
+    "table_file": r"(?!.*(meta|stats|vocab)).*\.(csv|parquet)",
+    "meta_file": r".*meta.*\.json",
+    "photo_map_file": r".*photo.*\.json",
+}
 _KINDS: dict[str, Kind] = {"numeric": "scalar", "categorical": "class", "image": "photo"}
 
 
 def find_files(present: Sequence[str], settings: SoilFormerSettings, place: object) -> dict[str, str]:
-    """For each setting that names a file, the nearest of the `present` paths that ends so. Photos are optional."""
-    found = {}
-    for key in ("table_file", "meta_file", "photo_map_file"):
+    """For each setting that names a file, the nearest of the `present` paths that ends so. Photos are optional.
+
+    LUCAS-MEGA's release is in its own folder. There, a file is also known as the only one that looks like it.
+    """
+    found, fused = {}, [path for path in present if path.startswith(_RELEASE_FOLDER)]
+    for key, look in _LOOKS.items():
         name = getattr(settings, key)
-        if matches := [path for path in present if f"/{path}".endswith(f"/{name}")]:
-            found[key] = min(matches, key=lambda path: (path.count("/"), path))
+        matches = [path for path in fused or present if f"/{path}".endswith(f"/{name}")]
+        alike = [path for path in fused if re.fullmatch(look, PurePosixPath(path).name, re.IGNORECASE)]
+        if matches or (len(alike) == 1 and name == getattr(SoilFormerSettings, key)):
+            found[key] = min(matches or alike, key=lambda path: (path.count("/"), path))
         elif key != "photo_map_file":
-            likely = sorted(present, key=lambda path: (not path.endswith(PurePosixPath(name).suffix), path))
+            likely = sorted(fused or present, key=lambda path: (not path.endswith(PurePosixPath(name).suffix), path))
             raise SoilError(
                 f"{place} has no file '{name}'. It has {listed(likely, 20) or 'no files'}. "
                 f"Set soilformer.{key} in soil.toml to the right one."
@@ -49,11 +63,15 @@ def download(settings: SoilFormerSettings, folder: Path) -> None:
     try:
         present = hub.list_repo_files(**release)
         found = find_files(present, settings, place)
-        wanted = list(found.values())
-        if "photo_map_file" in found and settings.photos and photos.has_extra():
-            wanted += [f"*{ending}" for ending in PHOTO_ENDINGS]
         log.info("Downloading %s.", settings.repository)
-        hub.snapshot_download(**release, local_dir=folder, allow_patterns=wanted)
+        hub.snapshot_download(**release, local_dir=folder, allow_patterns=list(map(glob.escape, found.values())))
+        if "photo_map_file" in found and settings.photos and photos.has_extra():
+            named = {PurePosixPath(name).name for name in _photo_names(_read_json(folder / found["photo_map_file"]))}
+            within = PurePosixPath(found["photo_map_file"]).parent
+            wanted = [path for path in map(PurePosixPath, present) if path.name in named and within in path.parents]
+            thread_map(
+                lambda path: hub.hf_hub_download(**release, filename=str(path), local_dir=folder), wanted, max_workers=8
+            )
     except SoilError:
         raise
     except Exception as error:  # The hub's client raises the errors of whichever HTTP library it is built on.

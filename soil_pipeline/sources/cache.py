@@ -27,9 +27,3 @@ def write_cache(table: pd.DataFrame, path: Path) -> None:
     table.attrs = {"format": FORMAT_VERSION}
     with published(path) as draft:
         table.to_parquet(draft, write_page_checksum=True)
-
-
-def file_stamps(path: Path) -> list[tuple[str, int, int]]:
-    """The name, size and time of a file, or of each file in a folder: what changes when a local source does."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]

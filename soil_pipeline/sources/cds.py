@@ -43,6 +43,10 @@ class TooLarge(SoilError):
     """The request is over the service's limit."""
 
 
+class QueueFull(SoilError):
+    """The job was rejected, because the user has too many in the queue."""
+
+
 @dataclass(frozen=True)
 class _Job:
     remote: Any
@@ -70,37 +74,48 @@ class DataStore:
 
     def replies(self, wanted: Iterable[AnyRequest]) -> Iterator[tuple[AnyRequest, Path]]:
         """Each request with its file, as they become ready. A file lasts until the next is asked for."""
-        waiting, pause = deque(wanted), _FIRST_POLL_SECONDS
-        queued: list[tuple[AnyRequest, _Job]] = []
+        waiting, pause, most = deque(wanted), _FIRST_POLL_SECONDS, self.settings.parallel_requests
+        queued: dict[AnyRequest, _Job] = {}
+        deadlines: dict[AnyRequest, float] = {}
         while waiting or queued:
-            while waiting and len(queued) < self.settings.parallel_requests:
+            while waiting and len(queued) < most:
                 request = waiting.popleft()
+                deadline = deadlines.setdefault(request, time.monotonic() + 60 * self.settings.deadline_minutes)
                 try:
-                    queued.append((request, self._submit(request)))
+                    queued[request] = self._submit(request, deadline)
                 except TooLarge:
                     if not (halves := request.halves()):
                         raise
                     waiting.extendleft(reversed(halves))
-            ready = [(request, job) for request, job in queued if self._is_ready(request, job)]
-            for request, job in ready:
-                queued.remove((request, job))
+            ready = []
+            for request, job in list(queued.items()):
+                try:
+                    ready += [request] if self._is_ready(request, job) else []
+                except QueueFull:
+                    if time.monotonic() > job.deadline:
+                        raise
+                    queued.pop(request).ticket.unlink(missing_ok=True)
+                    waiting.appendleft(request)
+                    most = max(len(queued), 1)
+                    log.info("ERA5: the service's queue is full, so %d of our requests wait there at a time.", most)
+            for request in ready:
                 with tempfile.TemporaryDirectory(prefix="era5-") as folder:
-                    yield request, self._download(request, job, Path(folder) / "reply")
+                    yield request, self._download(request, queued.pop(request), Path(folder) / "reply")
             if ready:
                 log.info("ERA5: %d requests to go.", len(waiting) + len(queued))
                 pause = _FIRST_POLL_SECONDS
             else:
-                self._refuse_overdue(job for _, job in queued)
+                self._refuse_overdue(queued.values())
                 time.sleep(pause)
                 pause = min(1.5 * pause, _LONGEST_POLL_SECONDS)
 
-    def _submit(self, request: Request) -> _Job:
+    def _submit(self, request: Request, deadline: float) -> _Job:
         ticket = self.tickets / fingerprint(self.url, request.dataset, request.inputs())
         remote = self._resume(request, ticket) or self._call(
             request, lambda: self._client.retrieve(request.dataset, request.inputs())
         )
         ticket.write_text(remote.request_id)
-        return _Job(remote, ticket, time.monotonic() + 60 * self.settings.deadline_minutes)
+        return _Job(remote, ticket, deadline)
 
     def _resume(self, request: Request, ticket: Path) -> Any:
         """The job that an earlier run left in the queue, unless it has failed or expired since."""
@@ -152,6 +167,11 @@ class DataStore:
             return SoilError(
                 f"Your account has not accepted the licence of {request.dataset}. Accept it at "
                 f"{PORTAL}/datasets/{request.dataset}?tab=download#manage-licences and run again."
+            )
+        if "queued requests" in said:
+            return QueueFull(
+                f"The Climate Data Store keeps rejecting our requests ({said}). Let your other requests there end, "
+                "and run again."
             )
         if "cost limits exceeded" in said:
             return TooLarge(

@@ -92,7 +92,11 @@ def _find_datasets(root: Folder, files: list[str], path: Path) -> dict[str, Fold
     folders = [folder for folder in folders if folder.match("extdata/datasets/*")] or folders  # Not its test data.
     if not folders:
         raise SoilError(f"{path} has no COSORE data set (a folder with DESCRIPTION.txt). Correct cosore.source.")
-    return {folder.name or path.name: root / str(folder) for folder in folders if folder.name != "TEMPLATE"}
+    return {
+        folder.name or path.name: root / str(folder)
+        for folder in folders
+        if not re.fullmatch("TEMPLATE|TEST_.*", folder.name)
+    }
 
 
 def _read_dataset(name: str, folder: Folder) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:

@@ -50,6 +50,8 @@ class _Request:
         variables = [variable.request_name for variable in VARIABLES.values()]
         if self.product == "land-timeseries":
             ((lat, lon),) = self.places.values()
+            # This data set has a name of its own for moisture, and drops a name that it does not know in silence.
+            variables = [name.replace("soil_water_layer", "soil_water_level") for name in variables]
             place = {"latitude": lat, "longitude": lon}
             return {"variable": variables, "location": place, "date": [f"{first:%F}/{last:%F}"], "data_format": "csv"}
         lats, lons = _snap(np.array(list(self.places.values())), self.product).T.tolist()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from soil_pipeline.errors import SoilError
 from soil_pipeline.tables.dates import offset_seconds, read_stamps
-from soil_pipeline.tables.numerals import refuse_cells
+from soil_pipeline.tables.strays import refuse_cells
 
 
 def times(column: pd.Series, zones: pd.Series, path: Path) -> pd.Series:
@@ -43,7 +43,7 @@ def instants(shown: pd.Series, zone: tzinfo) -> tuple[pd.Series, pd.Series]:
     """The first and the last instant at which the zone's clocks showed each time; missing if they skipped it."""
     days, midnights = _days(shown)
     offsets = (midnights - midnights.tz_localize(zone, "NaT", "NaT").tz_convert(None)).to_numpy()
-    early = shown.to_numpy() - np.where(offsets[:-1] == offsets[1:], offsets[:-1], np.timedelta64("NaT"))[days]
+    early = shown.to_numpy() - np.where(offsets[:-1] == offsets[1:], offsets[:-1], np.timedelta64("NaT", "s"))[days]
     late, changing = early.copy(), np.flatnonzero(np.isnat(early))
     for moments, summer in ((early, True), (late, False)):
         placed = pd.DatetimeIndex(shown.iloc[changing]).tz_localize(zone, np.full(len(changing), summer), "NaT")

@@ -14,7 +14,8 @@ from dateutil import parser
 
 from soil_pipeline.config.inbox import DateOrder
 from soil_pipeline.errors import SoilError
-from soil_pipeline.tables.numerals import as_text, is_number, numbers, refuse_cells
+from soil_pipeline.tables.numerals import as_text, is_number, numbers
+from soil_pipeline.tables.strays import pass_over_cells, refuse_cells
 
 _NOT_A_TIME = "is not a time. Write it like 2024-05-31 14:00"
 _DAY_AND_CLOCK = r"^(?P<day>.*?)[ T,_]*(?P<clock>\d\d?:\d\d.*|\d\d? ?[AaPp][Mm])?$"
@@ -83,7 +84,7 @@ def on_days(days: pd.Series, column: pd.Series, path: Path | str, with_seconds: 
             seconds = np.where(values <= 24, values, np.nan) * (3600 if (values >= 1).any() else 86400)
     else:
         seconds, offsets = np.array([_time_of_day(clock) for clock in clocks]).T
-    refuse_cells(
+    pass_over_cells(
         text, (np.isnan(seconds) & (clocks != "none"))[codes], path, "is not a time of day. Write it like 14:00"
     )
     since_midnight = (seconds - np.nan_to_num(offsets)).round().astype("timedelta64[s]")
@@ -145,7 +146,10 @@ def _from_words(text: pd.Series, path: Path | str, order: DateOrder | None) -> S
     fewest = min(np.isnan(reading).sum() for reading in readings)
     midnights, *rivals = (reading for reading in readings if np.isnan(reading).sum() == fewest)
     instants = midnights[day_codes] + (seconds - np.nan_to_num(offsets))[clock_codes]
-    refuse_cells(text, np.isnan(instants) & text.notna(), path, _NOT_A_TIME)
+    unread = np.isnan(instants) & text.notna()
+    # A cell with the shape of a date is no stray: it may show that the others are misread too.
+    refuse_cells(text, unread & days.str.contains(r"\d\D\d+\D\d")[day_codes], path, _NOT_A_TIME)
+    pass_over_cells(text, unread, path, _NOT_A_TIME)
     for rival in rivals:
         problem = "is ambiguous: it could be day-first or month-first. Write dates like 2024-05-31"
         try:

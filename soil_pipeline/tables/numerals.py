@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from soil_pipeline.errors import SoilError
+from soil_pipeline.tables.strays import pass_over_cells, refuse_cells
 
 MISSING = [
     *("", "-", "NA", "na", "N/A", "n/a", "NAN", "NaN", "nan", "NULL", "null", "NaT"),
@@ -44,7 +44,7 @@ def with_decimal_points(column: pd.Series) -> pd.Series:
 
 
 def numbers(column: pd.Series, path: Path | str) -> pd.Series:
-    """A column as floats. `NAN`, -9999 and their like are missing; any other cell that is no number is an error."""
+    """A column as floats. `NAN`, -9999 and their like are missing; any other cell that is no number is a stray."""
     if pd.api.types.is_numeric_dtype(column):
         values = column.astype(float)
     else:
@@ -72,13 +72,5 @@ def _typed_numbers(text: pd.Series, path: Path | str) -> pd.Series:
         refuse_cells(text, unclear, path, "could have a decimal comma or a thousands comma. Write it with a point")
     plain = plain.mask(grouped, plain.str.replace(",", "")).str.replace(",", ".")
     values = pd.to_numeric(plain, errors="coerce").astype(float)
-    refuse_cells(text, values.isna() & (plain.str.len() > 0), path, "is not a number. Correct it or leave it blank")
+    pass_over_cells(text, values.isna() & (plain.str.len() > 0), path, "is not a number. Correct it or leave it blank")
     return values
-
-
-def refuse_cells(column: pd.Series, bad: pd.Series | np.ndarray, path: Path | str, problem: str) -> None:
-    """Names the first bad cell of a column whose index is the file's row number."""
-    if bad.any():
-        first = int(np.argmax(bad))
-        cell = str(column.iloc[first])[:60]
-        raise SoilError(f"{path}, row {column.index[first]}, column '{column.name}': '{cell}' {problem}.")

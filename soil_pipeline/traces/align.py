@@ -122,11 +122,10 @@ def _trace(about: dict[str, Any], record: pd.DataFrame, settings: DataSettings, 
 
 def fill_short_gaps(values: np.ndarray, longest: int) -> np.ndarray:
     """Interpolates, in place, the inner gaps of at most `longest` steps, and flags what it filled."""
-    known, missing = np.flatnonzero(~np.isnan(values)), np.flatnonzero(np.isnan(values))
-    gap_before = np.concatenate([[np.inf], np.diff(known) - 1, [np.inf]])
-    short = missing[gap_before[np.searchsorted(known, missing)] <= longest] if len(known) else missing[:0]
-    filled = np.zeros(len(values), bool)
-    if len(short):
-        values[short] = np.interp(short, known, values[known])
-        filled[short] = True
+    missing = pd.Series(np.isnan(values))
+    if not missing.any():
+        return missing.to_numpy()
+    lines = pd.Series(values).interpolate(limit_area="inside")
+    filled = (missing & lines.notna() & (missing.groupby((~missing).cumsum()).transform("sum") <= longest)).to_numpy()
+    values[filled] = lines[filled]
     return filled

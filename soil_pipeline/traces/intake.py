@@ -9,11 +9,13 @@ import pandas as pd
 from soil_pipeline.channels import CHANNELS
 from soil_pipeline.sources.era5_files import read_era5_file
 from soil_pipeline.sources.era5_layouts import is_era5_file
+from soil_pipeline.sources.loggers.names import role_of
 from soil_pipeline.sources.loggers.places import labels
-from soil_pipeline.sources.loggers.reader import Readings, read_logger_file
+from soil_pipeline.sources.loggers.reader import Readings, read_logger_file, refuse_own_output
 from soil_pipeline.sources.loggers.request import Request
+from soil_pipeline.tables import numbers
 from soil_pipeline.tables.sheets import reading, refuse_large
-from soil_pipeline.traces.quality import impossible, spikes, stuck
+from soil_pipeline.traces.quality import far_off, impossible, spikes, stuck
 
 ERA5 = "ERA5"
 _PORTS_APART = 10  # °C
@@ -29,6 +31,7 @@ class Account:
     left_out: dict[str, int]  # Rows, by reason.
     masked: dict[str, int]  # Values, by channel and reason, such as `t_soil stuck`.
     notes: list[str]
+    doubts: list[str]  # What was left out that the user may want back. Every result repeats these.
 
     @property
     def counts(self) -> str:
@@ -51,14 +54,32 @@ def take_in(request: Request) -> tuple[pd.DataFrame, Account]:
     with reading(request.path):
         refuse_large(request.path, request.path.stat().st_size, request.settings.max_file_mb)
         era5 = is_era5_file(request.path)
-    tables = [_era5_readings(request)] if era5 else read_logger_file(request)
+    return _all_checked([_era5_readings(request)] if era5 else read_logger_file(request))
+
+
+def take_in_table(table: pd.DataFrame) -> tuple[pd.DataFrame, Account]:
+    """The same for a table in memory that has `site`, `time` in UTC, and channels under our names."""
+    refuse_own_output(table.columns, "The input")
+    timed = table.dropna(subset="time")
+    ports = next((timed[name] for name in timed if role_of(str(name)) == "port"), None)
+    return _all_checked([_as_readings("table", timed, ports, Counter({"no time": len(table) - len(timed)}))])
+
+
+def _all_checked(tables: list[Readings]) -> tuple[pd.DataFrame, Account]:
     rows_read = sum(len(table.rows) + table.left_out.total() for table in tables)
-    masked = Counter[str]()
+    masked = sum((table.masked for table in tables), Counter[str]())
     checked = [_checked(table, masked) for table in tables]
     left_out = sum((table.left_out for table in tables), Counter[str]())
     notes = list(dict.fromkeys(note for table in tables for note in table.notes))
     notes += [note for table in checked for note in _port_disagreements(table)]
-    account = Account(tables[0].format, rows_read, dict(left_out), dict(+masked), notes)
+    account = Account(
+        tables[0].format,
+        rows_read,
+        dict(left_out),
+        dict(+masked),
+        notes,
+        [doubt for table in tables for doubt in table.doubts],
+    )
     if len(checked) == 1:
         return checked[0], account
     sheets = pd.concat(checked).astype({"site": "category", "port": "category"})
@@ -69,9 +90,13 @@ def _era5_readings(request: Request) -> Readings:
     site = request.rule.site and request.known_as(request.rule.site)
     unlisted = request.any_site and not (site and request.is_site(site))
     table = read_era5_file(request.path, None if unlisted else request.sites, site)
-    rows = pd.DataFrame({"site": labels(table["site"], table.index), "port": labels(None, table.index)})
-    probes = [(name, table[name].to_numpy(np.float32)) for name in CHANNELS if name in table]
-    return Readings(ERA5, rows.assign(time=table["time"].astype("datetime64[s]")), probes)
+    return _as_readings(ERA5, table, None, Counter())
+
+
+def _as_readings(kind: str, table: pd.DataFrame, ports: pd.Series | None, left_out: Counter[str]) -> Readings:
+    rows = pd.DataFrame({"site": labels(table["site"], table.index), "port": labels(ports, table.index)})
+    probes = [(name, numbers(table[name], "The input").to_numpy(np.float32)) for name in CHANNELS if name in table]
+    return Readings(kind, rows.assign(time=table["time"].astype("datetime64[s]")), probes, left_out)
 
 
 def _checked(table: Readings, masked: Counter[str]) -> pd.DataFrame:
@@ -84,8 +109,11 @@ def _checked(table: Readings, masked: Counter[str]) -> pd.DataFrame:
     order: np.ndarray | slice = slice(None)
     if (seconds[1:] <= seconds[:-1]).any():
         order = _distinct_rows_in_order(seconds, [values for _, values in table.probes])
+    table.left_out["repeated"] = len(rows) - len(seconds[order])
+    if (stray := far_off(time := rows["time"].to_numpy()[order])).any():
+        order, table.left_out["stray date"] = np.arange(len(rows))[order][~stray], int(stray.sum())
+        table.doubts.append(f"The rows dated {time[stray][0]} lie years from all others, and are left out.")
     seconds, channels = seconds[order], dict[str, np.ndarray]()
-    table.left_out["repeated"] = len(rows) - len(seconds)
     for channel in CHANNELS:
         replicates = [np.require(values[order], requirements="W") for name, values in table.probes if name == channel]
         for values in replicates:

@@ -1,4 +1,4 @@
-"""Merges what several files say about one site into one record."""
+"""Merges what several files say about one site into one table."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -29,8 +29,18 @@ class _Rank(NamedTuple):
     chamber: bool  # Its probes came with fluxes. A logger's lie undisturbed.
 
 
+def merged_by_site(files: Iterable[Part], step_minutes: int) -> dict[str, pd.DataFrame]:
+    """For tables that may each hold several sites."""
+    parts = defaultdict(list)
+    for table, reanalysis in files:
+        for site, rows in table.groupby("site"):
+            parts[str(site)].append(Part(rows, reanalysis))
+    tables = {site: merged(parts[site], step_minutes) for site in sorted(parts)}
+    return {site: table for site, table in tables.items() if len(table)}
+
+
 def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
-    """The site's record, as `on_step` gives it. Ports weigh the same, and overlapping downloads count once."""
+    """The site's readings, as `on_step` gives it. Ports weigh the same, and overlapping downloads count once."""
     downloads: dict[tuple[_Rank, str, int], list[pd.DataFrame]] = defaultdict(list)
     for rows, reanalysis in parts:
         chamber = "flux" in rows and bool(rows["flux"].notna().any())

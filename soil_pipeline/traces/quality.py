@@ -1,4 +1,4 @@
-"""Finds readings that cannot be true: impossible values, spikes and stuck sensors.
+"""Finds readings that cannot be true: impossible values, stray dates, spikes and stuck sensors.
 
 A wrong mask costs more than a missed one, so each test asks for a shape that soil does not make.
 """
@@ -15,6 +15,8 @@ _NEIGHBOURLY = 6 * _HOUR  # Readings further apart say nothing about one another
 _LIVELY_VALUES = 8  # Distinct values in a day, from a sensor that resolves what the soil is doing.
 _FREEZING_BAND = 1.0  # °C. Freezing water, and snow, hold soil this close to zero for months.
 _WETTING = 0.01  # m³/m³
+_FAR_OFF = np.timedelta64(5 * 365, "D")
+_CLOCK_RESETS = np.array(["1970-01-01", "1980-01-01", "1990-01-01", "2000-01-01"], "datetime64[D]")
 
 
 class Limits(NamedTuple):
@@ -40,6 +42,22 @@ def mask_impossible(readings: pd.DataFrame) -> pd.DataFrame:
 
 def impossible(channel: str, values: np.ndarray | pd.Series) -> np.ndarray:
     return np.asarray((values < CHANNELS[channel].low) | (values > CHANNELS[channel].high))
+
+
+def far_off(time: np.ndarray) -> np.ndarray:
+    """Flags times that lie years from the bulk, and are one day's or start where a clock starts after a reset."""
+    day = time.astype("datetime64[D]")
+    if not len(day) or day.max() - day.min() <= _FAR_OFF:
+        return np.zeros(len(day), bool)
+    days = np.unique(day)
+    spells = np.split(days, np.flatnonzero(np.diff(days) > _FAR_OFF) + 1)
+    bulk = max(reversed(spells), key=len)
+    stray = [spell for spell in spells if spell is not bulk and (len(spell) == 1 or _follows_reset(spell[0]))]
+    return np.isin(day, np.concatenate([days[:0], *stray]))
+
+
+def _follows_reset(day: np.datetime64) -> bool:
+    return bool((abs(day - _CLOCK_RESETS) <= np.timedelta64(1, "D")).any())
 
 
 def spikes(channel: str, seconds: np.ndarray, values: np.ndarray, moisture: np.ndarray | None = None) -> np.ndarray:

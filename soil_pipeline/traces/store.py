@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from soil_pipeline.channels import CHANNELS, NOISY, PROPERTIES
-from soil_pipeline.storage import fingerprint, sealed, verify
+from soil_pipeline.channels import CHANNELS, NOISY, PROPERTIES, Origin
+from soil_pipeline.storage import fingerprint, verify
 from soil_pipeline.traces.traceset import TraceSet
 
 _CHUNK_STEPS = 2**20
@@ -42,7 +42,6 @@ def _canonical(values: np.ndarray) -> bytes:
 
 
 def write_traces(traces: TraceSet, path: Path, attributes: dict[str, str] | None = None) -> None:
-    """Writes the store at `path`. Its folder, which holds only the store and a manifest, is sealed."""
     per_step = traces.channels | {"time": traces.time, "interpolated": traces.interpolated}
     dataset = xr.Dataset(
         {name: ("trace", values, _ATTRIBUTES.get(name)) for name, values in traces.about.items()}
@@ -60,11 +59,11 @@ def write_traces(traces: TraceSet, path: Path, attributes: dict[str, str] | None
             variable.encoding["chunks"] = (min(_CHUNK_STEPS, variable.size),)
         if variable.dtype.kind == "M":
             variable.encoding |= {"units": "seconds since 1970-01-01", "dtype": "int64"}
-    with sealed(path.parent) as draft:
-        dataset.to_zarr(draft / path.name, consolidated=False)
+    dataset.to_zarr(path, consolidated=False)
 
 
 def read_traces(path: Path) -> TraceSet:
+    """A store in a sealed folder."""
     verify(path.parent)
     with _open(path) as dataset:
         about = {str(name): array.values for name, array in dataset.variables.items() if "trace" in array.dims}
@@ -75,6 +74,11 @@ def read_traces(path: Path) -> TraceSet:
             dataset.attrs["step_minutes"],
             dataset.attrs["origin"],
         )
+
+
+def origin_of(path: Path) -> Origin:
+    with _open(path) as dataset:
+        return dataset.attrs["origin"]
 
 
 def schema_faults(path: Path) -> list[str]:

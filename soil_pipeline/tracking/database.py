@@ -12,7 +12,6 @@ from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
 from soil_pipeline.storage import published, writing_to
 from soil_pipeline.tracking.connection import connect
-from soil_pipeline.tracking.records import CHAMPION, Version
 
 _ARTIFACT_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -20,11 +19,6 @@ _ARTIFACT_COLUMNS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
-_CHAMPION_QUERY = """
-    SELECT version, value, run_id FROM registered_model_aliases
-    JOIN model_versions USING (name, version) JOIN model_version_tags USING (name, version)
-    WHERE name = ? AND alias = ? AND key = 'fingerprint'
-"""
 
 
 class Database:
@@ -37,24 +31,18 @@ class Database:
         """Makes the database, or adapts it to a home that was moved, and returns its URI."""
         # MLflow's migrations survive neither a second process nor a kill.
         with self.home.lock("mlflow"):
-            if self.path.exists():
-                self._follow_home()
-            else:
+            if not self.path.exists():
                 with published(self.path) as draft:
                     _create(draft)
+            elif self.home.is_writable:
+                self._follow_home()
         return f"sqlite:///{quote(self.path.as_posix(), safe='/: ')}"
 
-    def champion(self, name: str) -> Version | None:
-        """Asks SQLite itself, because importing MLflow takes longer than a prediction."""
-        if not self.path.exists():
-            return None
-        self._follow_home()
-        with self._transaction() as database:
-            found = database.execute(_CHAMPION_QUERY, (name, CHAMPION)).fetchone()
-        return Version(*found) if found else None
-
     def _follow_home(self) -> None:
-        """MLflow stores absolute paths, through which a copied home would write into the original."""
+        """MLflow stores absolute paths, through which a copied home would write into the original.
+
+        Its client cannot change them, so this is the one place that touches its tables.
+        """
         here, ending = self.artifacts.as_uri(), f"/{self.artifacts.relative_to(self.home.root).as_posix()}"
         with self._transaction() as database:
             for (there,) in database.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall():

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from soil_pipeline.storage import Damaged, verify
-from soil_pipeline.tracking.provenance import environment_files
+from soil_pipeline.tracking.provenance import requirements
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -21,17 +21,12 @@ class ModelFiles:
         self.data = f"data/{fingerprint}"
 
     def upload(self, folder: Path, loader: str) -> str:
-        """Writes what `pyfunc.save_model` would, without its scan of every installed package. Returns the URI."""
-        from mlflow.models import Model
-        from mlflow.pyfunc import add_to_model
+        """Saves the sealed folder as a model of `pyfunc`, and returns its URI."""
+        from mlflow.pyfunc import save_model
 
-        model = Model()
-        add_to_model(model, loader, self.data, conda_env="conda.yaml", python_env="python_env.yaml")
         with tempfile.TemporaryDirectory() as scratch:
-            for name, text in {"MLmodel": model.to_yaml(), **environment_files()}.items():
-                Path(scratch, name).write_text(text, encoding="utf-8")
+            save_model(scratch, loader_module=loader, data_path=str(folder), pip_requirements=requirements())
             self.repository.log_artifacts(scratch)
-        self.repository.log_artifacts(str(folder), self.data)
         return self.uri
 
     def download(self, scratch: Path) -> Path:

@@ -1,7 +1,6 @@
 """Which code is running, and how to install it again."""
 
 import json
-import platform
 import subprocess
 from functools import cache
 from importlib import metadata
@@ -47,15 +46,3 @@ def requirements() -> list[str]:
         source = f" @ {record['url']}" if record else f"=={__version__}"
     pins = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in _PINNED]
     return [without_credentials(f"soil-pipeline{source}"), *pins]
-
-
-def environment_files() -> dict[str, str]:
-    """The files from which MLflow builds a model's environment. JSON is YAML too."""
-    python, install = platform.python_version(), ["-r requirements.txt"]
-    return {
-        "requirements.txt": "\n".join(requirements()),
-        "python_env.yaml": json.dumps({"python": python, "build_dependencies": ["pip"], "dependencies": install}),
-        "conda.yaml": json.dumps(
-            {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": install}]}
-        ),
-    }

@@ -5,14 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from soil_pipeline.storage import Source
+
 CHAMPION = "champion"
-
-
-class Source(NamedTuple):
-    """A data set that a result came from."""
-
-    name: str
-    digest: str
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
-from soil_pipeline.storage import Damaged, keep_if_whole, published, writing_to
+from soil_pipeline.storage import Damaged, keep_if_whole, published, stamp, writing_to
 from soil_pipeline.tracking.connection import connect, explained, without_credentials
 from soil_pipeline.tracking.database import Database
 from soil_pipeline.tracking.model_files import ModelFiles
@@ -65,11 +65,14 @@ class Tracker:
         with self._session() as client:
             from mlflow.entities import Dataset, DatasetInput, Param
 
-            for earlier in client.search_runs([self.experiment_id], f"tags.fingerprint = '{run.fingerprint}'"):
-                if earlier.info.status == "FINISHED":
-                    return earlier.info.run_id
-                if earlier.data.tags.get("home") == self._home_id:  # Another home may still be writing its run.
-                    client.delete_run(earlier.info.run_id)
+            # A home logs one run at a time, under its lock, so any that is still open has lost its process.
+            for killed in client.search_runs(
+                [self.experiment_id], f"tags.home = '{self._home_id}' and status = 'RUNNING'"
+            ):
+                client.set_terminated(killed.info.run_id, "KILLED")
+            finished = f"tags.fingerprint = '{run.fingerprint}' and status = 'FINISHED'"
+            for earlier in client.search_runs([self.experiment_id], finished):
+                return earlier.info.run_id
             tags = {
                 **run.tags,
                 "fingerprint": run.fingerprint,
@@ -135,8 +138,22 @@ class Tracker:
             client.update_model_version(name, str(version.number), text)
 
     def champion(self, name: str) -> Version | None:
-        if not self.settings.uri:
-            return self._database.champion(name)
+        """Importing MLflow takes longer than a prediction, so its answer is noted until our database changes."""
+        if self.settings.uri:
+            return self._ask_for_champion(name)
+        note = self._database.path.with_name("champion.json")
+        with self.home.lock("mlflow"):
+            with suppress(FileNotFoundError, ValueError):
+                asked, answer = json.loads(note.read_text())
+                if asked == [name, stamp(self._database.path)]:
+                    return answer and Version(*answer)
+            version = self._ask_for_champion(name) if self._database.path.exists() else None
+            if self.home.is_writable:
+                with published(note) as draft:
+                    draft.write_text(json.dumps([[name, stamp(self._database.path)], version]))
+        return version
+
+    def _ask_for_champion(self, name: str) -> Version | None:
         with self._session() as client:
             if (model := self._registered(name)) is None or CHAMPION not in model.aliases:
                 return None

@@ -12,9 +12,9 @@ from soil_pipeline.definitions import build_definitions
 from soil_pipeline.defs.instance import instance_folder, open_instance
 from soil_pipeline.defs.partitions import register_folds, register_sites
 from soil_pipeline.defs.runs import fail_killed_runs
-from soil_pipeline.defs.watching import stamp
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike
+from soil_pipeline.storage import stamp
 from soil_pipeline.tracking import ENVIRONMENT, Tracker
 from soil_pipeline.ui_servers.processes import HOST, Servers, bind
 from soil_pipeline.workflow.record.cosore import import_cosore, present_cosore
@@ -101,10 +101,10 @@ def _start_dagster(servers: Servers, home: Home) -> None:
 
 def _follow_settings(servers: Servers, home: Home, dagster_url: str) -> None:
     """Has Dagster load the graph again whenever soil.toml changes."""
-    session, loaded = requests.Session(), stamp([home.root / SETTINGS_FILE])
+    session, loaded = requests.Session(), stamp(home.root / SETTINGS_FILE)
     session.trust_env = False  # No proxy is to be asked for loopback.
     while servers.keep_running(1):
-        if loaded != (loaded := stamp([home.root / SETTINGS_FILE])):
+        if loaded != (loaded := stamp(home.root / SETTINGS_FILE)):
             try:
                 build_definitions(Home.open(home.root))
                 session.post(f"{dagster_url}/graphql", json={"query": _RELOAD}, timeout=120).raise_for_status()

@@ -15,15 +15,11 @@ from soil_pipeline.workflow.model.ablations import ablation_results
 from soil_pipeline.workflow.model.training import final_result
 from soil_pipeline.workflow.model.validation import stored_folds
 from soil_pipeline.workflow.record.cosore import present_cosore
+from soil_pipeline.workflow.record.inbox import Inbox, stored_inbox
+from soil_pipeline.workflow.record.site_readings import site_folders
 from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
-from soil_pipeline.workflow.soilformer import estimates as soil_estimates
-
-# The folders under .soil/ whose entries can be made again without a download.
-_KINDS = (
-    *("traces", "models", "folds", "cosore"),
-    *("forecasts", "forecast_traces", "transfers", "outlooks"),
-    *("soil_tables", "soilformers"),
-)
+from soil_pipeline.workflow.soilformer.estimates import model_folder, present_table
+from soil_pipeline.workflow.stored import PREDICTIONS, SITE_CONTEXT, STAGES
 
 
 def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
@@ -35,7 +31,7 @@ def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
     with home.lock("run"):
         _wait_for_runs(home)
         needed = _needed(home)
-        unneeded = [path for kind in _KINDS for path in _stored(home, kind) if path.name not in needed]
+        unneeded = [path for stage in STAGES for path in stage.stored(home) if path.name not in needed]
         for path in unneeded:
             with suppress(Damaged):
                 verify(path)  # What a newer release needs, this one cannot tell.
@@ -43,22 +39,22 @@ def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
         if not dry_run:
             for path in unneeded:
                 shutil.rmtree(path)
-            for kind in _KINDS:
-                remove_abandoned_drafts(home.state(kind))
+            for stage in STAGES:
+                remove_abandoned_drafts(home.state(stage.name))
     return table
 
 
 def _needed(home: Home) -> set[str]:
-    tracker = Tracker(home)
-    folders = {present_cosore(home), *outlook.needed_folders(home, tracker), *soil_estimates.needed_folders(home)}
+    tracker, inbox = Tracker(home), stored_inbox(home) or Inbox()
+    folders = {present_cosore(home), SITE_CONTEXT.present(home), *site_folders(home, inbox)}
+    folders |= {*PREDICTIONS.stored(home), *outlook.needed_folders(home, tracker)}  # Only the latest series is kept.
+    if table := present_table(home):
+        folders |= {table, model_folder(home, table)}
     if has_traces(home):
         results = [final_result(home), *stored_folds(home), *ablation_results(home)]
         folders |= {present_traces(home).path.parent, *(result.folder for result in results)}
-    return tracker.registered_fingerprints() | {folder.name for folder in folders if folder}
-
-
-def _stored(home: Home, kind: str) -> list[Path]:
-    return sorted(filter(Path.is_dir, home.state(kind).glob("[0-9a-f]" * 16)))
+    names = {folder.name for folder in folders if folder} | {file.folder for file in inbox.files}
+    return tracker.registered_fingerprints() | names
 
 
 def _wait_for_runs(home: Home) -> None:

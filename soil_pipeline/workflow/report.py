@@ -4,7 +4,7 @@ from pathlib import Path
 
 from soil_pipeline.export import write_table
 from soil_pipeline.home import Home
-from soil_pipeline.reports.page import render_page
+from soil_pipeline.reports.page import Section, render_page
 from soil_pipeline.reports.validation import data_section
 from soil_pipeline.storage import published
 from soil_pipeline.traces.summary import coverage
@@ -21,8 +21,9 @@ _PARTS = (predictions, validation_section, experiments_section, promotion_sectio
 
 
 def write_report(home: Home, tracker: Tracker) -> Path:
-    traces = present_traces(home).traces
+    traces, notes = present_traces(home).traces, present_traces(home).caveats.notes
     sections = [section for part in _PARTS for section in part.sections(home, tracker)]
+    sections = [Section("Read this first", notes), *sections] if notes else sections
     page = render_page(home.root.name, traces.origin, [*sections, data_section(coverage(traces))])
     write_table(metrics_table(home), home.reports / "metrics.csv")
     with published(home.reports / "report.html") as draft:

@@ -1,6 +1,8 @@
 """The packaged model, calibrated at sites whose flux follows a law that it was not trained on."""
 
 from dataclasses import replace
+from datetime import UTC
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -115,7 +117,9 @@ def test_the_exponential_mean_is_pandas():
 
 def test_totals_follow_local_days_and_say_what_they_cover(model):
     table = TABLE.head(24 * 20).assign(flux=2.0).drop(range(24 * 14 + 4, 24 * 15 + 11))
-    totals = carbon_totals(model.estimate(traces_of(table)), {"field": "America/New_York"}, ["day", "month", "all"])
+    totals = carbon_totals(
+        model.estimate(traces_of(table)), {"field": ZoneInfo("America/New_York")}, ["day", "month", "all"]
+    )
     days = totals["day"].set_index("period")
     hours = {"2023-02-28": 5, "2023-03-01": 24, "2023-03-12": 23, "2023-03-15": np.nan, "2023-03-16": 17}
     np.testing.assert_allclose(days["total"][list(hours)], np.array([*hours.values()]) * 2 * GRAMS_PER_HOUR, rtol=1e-5)
@@ -126,7 +130,7 @@ def test_totals_follow_local_days_and_say_what_they_cover(model):
 
 def test_errors_that_last_do_not_average_out_of_a_total(model):
     estimate = model.estimate(seeing(VISITS))
-    totals = carbon_totals(estimate, {"field": "UTC"}, ["day", "all"])
+    totals = carbon_totals(estimate, {"field": UTC}, ["day", "all"])
     widths = {kind: table["total_hi"] - table["total_lo"] for kind, table in totals.items()}
     assert 2 * np.linalg.norm(widths["day"]) < widths["all"].item() < widths["day"].sum()
     assert totals["all"]["total_lo"].item() < TRUE.sum() * GRAMS_PER_HOUR < totals["all"]["total_hi"].item()

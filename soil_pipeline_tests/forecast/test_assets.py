@@ -16,17 +16,18 @@ from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.calibration.estimate import CARBON_PER_MINUTE
 from soil_pipeline.flux.network.workers import train_all
+from soil_pipeline.forecast.history import History
 from soil_pipeline.forecast.reading import read_forecast
 from soil_pipeline.forecast.transfer import fine_tune, scorable
 from soil_pipeline.traces.store import read_traces, schema_faults
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.forecast.downscaling import forecast_store
-from soil_pipeline.workflow.forecast.history import site_history
 from soil_pipeline.workflow.forecast.outlook import needed_folders
 from soil_pipeline.workflow.forecast.section import sections
 from soil_pipeline.workflow.forecast.transfer import stored_transfer
 from soil_pipeline.workflow.model.validation import stored_folds
 from soil_pipeline.workflow.record.site_table import load_sites
+from soil_pipeline.workflow.record.trace_store import present_record
 from soil_pipeline_tests.forecast.files import forecast, saved
 from soil_pipeline_tests.homes import QUICK, SITES, configure, readings, site_table
 
@@ -60,7 +61,7 @@ def warm_and_cold(path, spread=5.0, **options):
 
 
 def test_the_stand_ins_error_grows_with_lead_time(demo):
-    sites, history = load_sites(demo), site_history(demo)
+    sites, history = load_sites(demo), History(present_record(demo))
     t_air = read_forecast(demo.forecasts / "stand-in.zarr", sites)["t_air"].isel(site=0, lead=slice(-1))
     valid = (t_air["start"] + t_air["lead"] * np.timedelta64(1, "h")).values
     errors = t_air.values - history.record(sites["site"][0])["t_air"][valid.ravel()].to_numpy().reshape(3, 1, -1)
@@ -97,7 +98,7 @@ def test_the_checks_report_the_verdicts(demo):
 
 
 def test_fine_tuning_never_sees_the_held_out_site(demo):
-    history, fold = site_history(demo), stored_folds(demo)[0]
+    history, fold = History(present_record(demo)), stored_folds(demo)[0]
     traces = scorable(read_traces(forecast_store(demo)), history, "era5-extended")
 
     def tuned(tripled):

@@ -12,6 +12,7 @@ from soil_pipeline.forecast.reading import read_forecast
 from soil_pipeline.forecast.skill import by_lead_week, daily_errors
 from soil_pipeline.forecast.traces import forecast_traces, with_labels
 from soil_pipeline.sites import check_sites, read_deployments
+from soil_pipeline.traces.record import Record
 from soil_pipeline_tests.forecast.files import forecast, saved
 from soil_pipeline_tests.homes import readings, site_table
 
@@ -24,7 +25,7 @@ def history():
     table = site_table(["young", "planned"]).assign(deployed_at=["2023-01-15", "2023-01-23"])
     sites = check_sites(table, Path("sites.csv"))
     records = {site: readings(site).set_index("time").drop(columns="site").astype("float32") for site in sites["site"]}
-    return History(sites, read_deployments(Path("none"), sites), records, DataSettings(), "measured")
+    return History(Record(sites, read_deployments(Path("none"), sites), records, DataSettings()))
 
 
 @pytest.fixture(scope="module")

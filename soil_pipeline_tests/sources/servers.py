@@ -95,12 +95,14 @@ class DataStore(Server):
     def __init__(self):
         super().__init__()
         self.requests, self.files = [], []
+        self.most_queued, self.queued, self.rejected = 100, set(), set()
         self.status, self.most_days, self.last_stamp, self.expver = "successful", 10**6, "2100", "0001"
 
     def reply(self, path, headers, body):
         if path.endswith("/messages"):
             return Reply(200, {"messages": []})
         if path.startswith("/files/"):
+            self.queued.discard(int(path.split("/")[-1]))
             return Reply(200, self.files[int(path.split("/")[-1])])
         if (token := headers.get("PRIVATE-TOKEN")) != KEY:
             return Reply(401, {"title": "permission denied", "detail": f"token {token} is not valid"})
@@ -110,7 +112,11 @@ class DataStore(Server):
             return Reply(200, {"id": path.split("/")[-1]})
         if not job[2]:
             link = {"rel": "self", "href": self.url + path}
-            return Reply(200, {"jobID": job[1], "status": self.status, "links": [link]})
+            status = "rejected" if int(job[1]) in self.rejected else self.status
+            return Reply(200, {"jobID": job[1], "status": status, "links": [link]})
+        if int(job[1]) in self.rejected:
+            reason = "Number queued requests for this dataset is temporarily limited"
+            return Reply(400, {"title": "The job has been rejected", "traceback": reason})
         if self.status != "successful":
             return Reply(400, {"title": "The job has failed", "traceback": "MARS is down"})
         value = {"href": f"/files/{job[1]}", "file:size": len(self.files[int(job[1])]), "type": "application/zip"}
@@ -126,19 +132,33 @@ class DataStore(Server):
         stamps = pd.date_range(days[0], days[-1] + pd.Timedelta(hours=23), freq="h")
         self.files.append(self._file(inputs, stamps[stamps.floor("D").isin(days) & (stamps <= self.last_stamp)]))
         self.requests.append(inputs)
+        (self.queued if len(self.queued) < self.most_queued else self.rejected).add(len(self.files) - 1)
         link = {"rel": "monitor", "href": f"{self.url}/retrieve/v1/jobs/{len(self.files) - 1}"}
         return Reply(201, {"jobID": str(len(self.files) - 1), "status": "accepted", "links": [link]})
 
     def _file(self, inputs, stamps):
         if place := inputs.get("location"):
-            return time_series_zip(
-                stamps, round(place["latitude"], 1), round(place["longitude"], 1), place["latitude"] < 0
-            )
+            lat, lon = round(place["latitude"], 1), round(place["longitude"], 1)
+            return time_series_zip(stamps, lat, lon, lat < 0, known(inputs, "volumetric_soil_water_level_1"))
         north, west, south, east = inputs["area"]
         grid = gridded(stamps, np.arange(north, south - 0.1, -0.25), np.arange(west, east + 0.1, 0.25), self.expver)
         grid["swvl1"] = grid["swvl1"].where(grid["latitude"] >= 0, 0)
         kinds = {"instant": ["stl1", "swvl1", "t2m"], "accum": ["ssrd", "tp"]}
-        return zipped({f"{kind}.nc": bytes(grid[names].to_netcdf(engine="netcdf4")) for kind, names in kinds.items()})
+        grid = grid[known(inputs, "volumetric_soil_water_layer_1")]
+        parts = {kind: grid[[name for name in names if name in grid]] for kind, names in kinds.items()}
+        return zipped({f"{kind}.nc": bytes(part.to_netcdf(engine="netcdf4")) for kind, part in parts.items()})
+
+
+def known(inputs, moisture):
+    """The short names of the variables that were asked for. The service drops an unknown one without a word."""
+    names = {
+        "soil_temperature_level_1": "stl1",
+        moisture: "swvl1",
+        "2m_temperature": "t2m",
+        "surface_solar_radiation_downwards": "ssrd",
+        "total_precipitation": "tp",
+    }
+    return [names[name] for name in inputs["variable"] if name in names]
 
 
 class SoilDataAccess(Server):

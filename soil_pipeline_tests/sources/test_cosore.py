@@ -8,7 +8,7 @@ import pytest
 from soil_pipeline import SoilError
 from soil_pipeline.sources.cosore import read_cosore
 from soil_pipeline.sources.cosore_faults import CORRECTIONS, DOUBTS, LEFT_OUT
-from soil_pipeline.workflow.record.cosore import cosore_records, import_cosore
+from soil_pipeline.workflow.record.cosore import cosore_readings, import_cosore
 from soil_pipeline.workflow.record.site_table import load_sites
 from soil_pipeline_tests.homes import configure, readings
 from soil_pipeline_tests.sources.servers import IMPATIENT, Files, Reply
@@ -130,7 +130,7 @@ def test_every_known_fault_is_handled(real_data):
 
 def test_real_data_sets_agree_with_the_benchmark(real_data, tmp_path):
     import_cosore(home := home_with(tmp_path, real_data / "cosore_native"))
-    records, folders = cosore_records(home), (real_data / "flux", real_data / "flux" / "trenched")
+    records, folders = cosore_readings(home), (real_data / "flux", real_data / "flux" / "trenched")
     assert len(records) == 4
     reference = pd.concat(pd.read_parquet(folder / "traces.parquet") for folder in folders)
     for site in ("d20190517_MAURITZ", "d20190517_MAURITZ_rh", "d20200212_KAYE_UNE"):

@@ -11,9 +11,11 @@ import pytest
 from soil_pipeline import SoilError
 from soil_pipeline.config.sources import Era5Settings
 from soil_pipeline.sources import era5
+from soil_pipeline.workflow.record.assembly import field_readings, home_record
+from soil_pipeline.workflow.record.inbox import read_inbox
 from soil_pipeline.workflow.record.site_table import load_sites
 from soil_pipeline.workflow.record.trace_store import build_traces
-from soil_pipeline.workflow.record.weather import download_era5, wanted_hours, with_cached_era5
+from soil_pipeline.workflow.record.weather import download_era5, wanted_hours
 from soil_pipeline_tests.homes import configure, readings
 from soil_pipeline_tests.sources.servers import IMPATIENT, KEY, Reply
 from soil_pipeline_tests.sources.weather import gridded, raw_weather, time_series_zip
@@ -39,7 +41,7 @@ def today(monkeypatch):
 
 
 def download(home):
-    return download_era5(home, set(load_sites(home)["site"]))
+    return download_era5(home, set(load_sites(home)["site"]), field_readings(home, read_inbox(home)))
 
 
 def asked_dates(cds):
@@ -251,7 +253,7 @@ def test_field_readings_line_up_with_era5(home_with, step_minutes):
 def test_new_files_get_the_cached_weather_of_their_own_period(home_with, cds):
     download(home := home_with())
     record = readings("a", "2024-06-10", days=2).set_index("time")[["flux"]]
-    joined = with_cached_era5(home, load_sites(home), {"a": record}, 60)["a"]
+    joined = home_record(home, read_inbox(home), over={"a": record}).tables["a"]
     assert joined.index.equals(record.index)
     assert 24 <= joined["t_soil_era5"].count() <= 48
     assert len(cds.requests) == 1

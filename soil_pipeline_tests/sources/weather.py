@@ -50,12 +50,12 @@ def zipped(members):
     return buffer.getvalue()
 
 
-def time_series_zip(stamps, lat, lon, sea=False):
+def time_series_zip(stamps, lat, lon, sea=False, names=("stl1", "swvl1", "t2m", "ssrd", "tp")):
     """The reply of the ERA5-Land time series: one CSV for each group of variables."""
     table = (raw_weather(stamps, lat) * (np.nan if sea else 1)).astype("float32").assign(latitude=lat, longitude=lon)
     return zipped(
         {
             f"reanalysis-era5-land-timeseries-sfc-{number}k3x9qz1.csv": table[[name, "latitude", "longitude"]].to_csv()
-            for number, name in enumerate(table.columns[:5])
+            for number, name in enumerate(names)
         }
     )

@@ -4,6 +4,7 @@ import pytest
 import xarray as xr
 import zarr
 
+from soil_pipeline.storage import sealed
 from soil_pipeline.traces.store import read_traces, schema_faults, traces_fingerprint, write_traces
 from soil_pipeline_tests.homes import readings, traces_of
 
@@ -11,7 +12,8 @@ from soil_pipeline_tests.homes import readings, traces_of
 @pytest.fixture
 def stored(tmp_path):
     traces = traces_of(pd.concat([readings("a", days=3), readings("Müller/b", "2019-05-01", 9).drop(columns="flux")]))
-    write_traces(traces, tmp_path / "set" / "traces.zarr")
+    with sealed(tmp_path / "set") as draft:
+        write_traces(traces, draft / "traces.zarr")
     return traces, tmp_path / "set" / "traces.zarr"
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from soil_pipeline.channels import InputMode
 from soil_pipeline.flux.network.features import season_and_hour, soil_state, trailing_mean
@@ -52,8 +53,8 @@ class Conditions:
 
     def usual(self, values: np.ndarray, hours: float) -> np.ndarray:
         """The exponential mean of the steps with drivers."""
-        sums, weights = _decayed_sums(np.where(self.driven, [values, self.driven], 0), hours * self.steps_per_day / 24)
-        return np.where(self.driven, sums / np.maximum(weights, 1), np.nan).astype(np.float32)
+        means = pd.Series(values).where(self.driven).ewm(alpha=-np.expm1(-24 / (hours * self.steps_per_day))).mean()
+        return np.where(self.driven, means, np.nan).astype(np.float32)
 
 
 def conditions_of(traces: TraceSet, mode: InputMode) -> Iterator[Conditions]:
@@ -65,14 +66,3 @@ def conditions_of(traces: TraceSet, mode: InputMode) -> Iterator[Conditions]:
         temperature, moisture, *wave = (values[span] for values in (*state, *waves))
         season, hour = (wave[0], wave[1]), (wave[2], wave[3])
         yield Conditions(span, int(first_step), traces.steps_in(24), latitude, temperature, moisture, season, hour)
-
-
-def _decayed_sums(rows: np.ndarray, memory: float) -> np.ndarray:
-    """Runs sum = value + sum * exp(-1 / memory) along each row, in blocks that keep the powers finite."""
-    steps = rows.shape[1]
-    block = min(steps, int(30 * memory) + 1)
-    growth = np.exp(np.arange(block) / memory)
-    blocks = np.pad(rows, ((0, 0), (0, -steps % block))).reshape(len(rows), -1, block)
-    sums = np.cumsum(blocks * growth, axis=2)
-    sums[:, 1:] += sums[:, :-1, -1:] * np.exp(-block / memory)
-    return (sums / growth).reshape(len(rows), -1)[:, :steps]

@@ -1,6 +1,7 @@
 """The carbon that left each site's soil, by local days, months or years."""
 
 from collections.abc import Mapping, Sequence
+from datetime import tzinfo
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ COLUMNS = ["site", "period", "total", "total_lo", "total_hi", "covered", "measur
 
 def carbon_totals(
     estimate: Estimate,
-    zones: Mapping[str, str],
+    zones: Mapping[str, tzinfo],
     kinds: Sequence[Period],
     first: np.datetime64 | None = None,
     last: np.datetime64 | None = None,
@@ -61,7 +62,7 @@ def carbon_totals(
     }
 
 
-def _minutes_between(midnights: np.ndarray, zone: str) -> np.ndarray:
+def _minutes_between(midnights: np.ndarray, zone: tzinfo) -> np.ndarray:
     """Local days have 23 or 25 hours when the clocks change."""
     local = pd.DatetimeIndex(midnights.astype("datetime64[s]"))
     instants = local.tz_localize(zone, ambiguous=np.ones(len(local), bool), nonexistent="shift_forward")

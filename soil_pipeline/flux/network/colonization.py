@@ -22,7 +22,7 @@ def colonized_probability(traces: TraceSet, outputs: Mapping[str, np.ndarray]) -
 
 def colonization_dates(traces: TraceSet, outputs: Mapping[str, np.ndarray]) -> np.ndarray:
     """For each trace, the median time of the bump; NaT with no deployment, or no colonization in the trace."""
-    dates = np.full(len(traces), np.datetime64("NaT"), "datetime64[s]")
+    dates = np.full(len(traces), np.datetime64("NaT", "s"))
     for number, span in enumerate(traces.slices()):
         passed = _area_passed(traces, outputs, span)
         if not np.isnat(traces.about["deployed_at"][number]) and passed[-1] >= LEAST_AREA:

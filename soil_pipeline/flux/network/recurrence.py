@@ -1,11 +1,18 @@
 """One LSTM layer for several models at once."""
 
+import os
+from functools import cache
 from importlib.util import find_spec
+from shutil import which
 
 import torch
 from torch import Tensor
 
-_HAS_TRITON = find_spec("triton") is not None
+
+@cache
+def can_fuse() -> bool:
+    """Triton builds its launchers as it runs, with the C compiler that it finds in this way."""
+    return find_spec("triton") is not None and bool(os.environ.get("CC") or which("gcc") or which("clang"))
 
 
 def lstm_layer(
@@ -15,7 +22,7 @@ def lstm_layer(
 
     `inputs` is [model, step, lane, feature]. The weights are `torch.nn.LSTM`'s, behind a model axis.
     """
-    if inputs.is_cuda and _HAS_TRITON:
+    if inputs.is_cuda and can_fuse():
         from soil_pipeline.flux.network.fused_recurrence import fused_lstm_layer
 
         return fused_lstm_layer(inputs, input_weight, hidden_weight, bias, hidden, cell)

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,9 +18,11 @@ from soil_pipeline.sources.loggers.probes import Probe, ask_for_channels, choose
 from soil_pipeline.sources.loggers.request import Request, quoted
 from soil_pipeline.sources.loggers.timing import interval_starts, shown_times, utc_times
 from soil_pipeline.tables.sheets import Sheet, open_sheets
+from soil_pipeline.tables.strays import collecting_strays
 from soil_pipeline.tables.text import Kinds
 
 _LABELS = ("site", "port")
+_OWN_COLUMNS = (("flux_lo",), ("flux_hi",), ("measured", "origin"), ("outside", "origin"), ("derived", "source"))
 
 
 @dataclass
@@ -30,6 +34,8 @@ class Readings:
     probes: list[tuple[str, np.ndarray]]  # A channel and its values. Replicates repeat the channel.
     left_out: Counter[str] = field(default_factory=Counter)  # Rows, by reason.
     notes: list[str] = field(default_factory=list)
+    masked: Counter[str] = field(default_factory=Counter)  # Values, by channel and reason.
+    doubts: list[str] = field(default_factory=list)
 
 
 def read_logger_file(request: Request) -> list[Readings]:
@@ -41,6 +47,8 @@ def read_logger_file(request: Request) -> list[Readings]:
     timed = [(sheet, header) for sheet, header in headed if _roles(header, request).keys() & TIME_ROLES]
     if not headed:
         raise SoilError(f"{request.path} is empty. Remove it, or copy it again.")
+    for _, header in headed:
+        refuse_own_output(header.names, request.path)
     if not timed:
         problem = f"{request.path} has no column 'time'. It has {listed(headed[0][1].names)}. Rename one, or name it."
         raise request.ask(problem, ['time_column = "its name"'])
@@ -52,6 +60,16 @@ def read_logger_file(request: Request) -> list[Readings]:
     if not any(len(table.rows) or table.left_out.total() for table in tables):
         raise SoilError(f"{request.path} has a header and no readings. Remove it, or copy it again.")
     return tables
+
+
+def refuse_own_output(names: Iterable[str], path: Path | str) -> None:
+    """Predictions that came back as readings would confirm themselves, and close the interval."""
+    given = {str(name).casefold() for name in names}
+    if marks := next((marks for marks in _OWN_COLUMNS if given.issuperset(marks)), None):
+        raise SoilError(
+            f"{path} has the column {listed(marks)}, so it is soil-pipeline's own output, which is never a reading. "
+            "Keep it outside the inbox. If it does hold readings, rename that column."
+        )
 
 
 def _for_sheet(sheet: Sheet, request: Request) -> Request:
@@ -76,7 +94,8 @@ def _read_sheet(sheet: Sheet, header: Header, probes: list[Probe], request: Requ
     kinds: Kinds = {at: "label" if role in _LABELS else "time" for role, at in roles.items()}
     kinds |= {probe.at: "number" for probe in probes}
     body = _body(sheet, header, kinds, left_out)
-    rows, dates_only = _placed(body, header, roles, request, left_out)
+    with collecting_strays() as strays:
+        rows, dates_only = _placed(body, header, roles, request, left_out)
     notes = _notes(header, probes, roles)
     if len(rows) and _stamps_end_intervals(header, probes, roles, request):
         rows["time"] = interval_starts(rows, request)
@@ -85,9 +104,22 @@ def _read_sheet(sheet: Sheet, header: Header, probes: list[Probe], request: Requ
         _refuse_unread_clock(header, _first_row(sheet, header), roles, request)
         notes.append("There are dates but no times of day, so each reading is placed at midnight.")
     body = body.reindex(rows.index)
-    values = [converted(probe, body[probe.at].rename(probe.column), rows, request).to_numpy() for probe in probes]
+    values, masked = [], Counter[str]()
+    for probe in probes:
+        with collecting_strays() as cells:
+            values.append(converted(probe, body[probe.at].rename(probe.column), rows, request).to_numpy())
+        masked[f"{probe.channel} not a number"] += sum(stray.cells for stray in cells)
+        strays += cells
     channels = [probe.channel for probe in probes]
-    return Readings(header.format.name, rows, list(zip(channels, values, strict=True)), left_out, notes)
+    return Readings(
+        header.format.name,
+        rows,
+        list(zip(channels, values, strict=True)),
+        left_out,
+        notes,
+        masked,
+        list(map(str, strays)),
+    )
 
 
 def _placed(

@@ -13,7 +13,8 @@ from soil_pipeline.sources.loggers.names import zone_in
 from soil_pipeline.sources.loggers.request import Request
 from soil_pipeline.tables.clocks import from_standard_time, instants, second_pass, usual_spacing, zone_named
 from soil_pipeline.tables.dates import AmbiguousDates, Stamps, is_time_of_day, on_days, read_stamps
-from soil_pipeline.tables.numerals import numbers, refuse_cells
+from soil_pipeline.tables.numerals import numbers
+from soil_pipeline.tables.strays import refuse_cells
 
 _FIRST_YEAR, _LAST_YEAR = 1950, 2100
 _ORDER_HINTS: dict[DateOrder, str] = {"dmy": "dd.mm.[yj]", "mdy": "mm.dd.y", "ymd": "yy.mm.dd"}

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from soil_pipeline.export import check_ending, write_table
+from soil_pipeline.export import output_path, saved
+from soil_pipeline.forecast.history import History
 from soil_pipeline.home import Home, HomeLike, PathLike
-from soil_pipeline.storage import fingerprint, keep_if_whole
 from soil_pipeline.traces.store import write_traces
 from soil_pipeline.traces.traceset import concatenate
 from soil_pipeline.workflow.forecast.files import (
@@ -16,7 +16,11 @@ from soil_pipeline.workflow.forecast.files import (
     read_with_archive,
     source_of,
 )
-from soil_pipeline.workflow.forecast.history import site_history
+from soil_pipeline.workflow.record.inbox import read_inbox
+from soil_pipeline.workflow.record.trace_store import present_record
+from soil_pipeline.workflow.stored import FORECAST_TRACES, get_or_build
+
+_STORE = "training_data_dlesym.zarr"
 
 
 def downscale(file: PathLike, home: HomeLike = None, out: PathLike | None = None) -> pd.DataFrame:
@@ -27,30 +31,31 @@ def downscale(file: PathLike, home: HomeLike = None, out: PathLike | None = None
     """
     from soil_pipeline.forecast.downscaling import as_rows, downscale_forecast
 
-    home, target = Home.open(home), Path(out) if out else None
-    check_ending(target)
-    forecast, archive = read_with_archive(home, Path(file))
-    table = as_rows(downscale_forecast(forecast, site_history(home), archive), forecast)
-    if target:
-        write_table(table, target)
-    return table
+    path = Path(file).expanduser()
+    target = output_path(out, home := Home.open(home), [path])
+    forecast, archive = read_with_archive(home, path)
+    record = present_record(home, read_inbox(home))
+    record.caveats.tell()
+    return saved(
+        record.caveats.marked(as_rows(downscale_forecast(forecast, History(record), archive), forecast)), target
+    )
 
 
 def forecast_store(home: Home) -> Path:
     """Where the traces of the home's present forecasts belong."""
-    name = fingerprint(inputs_fingerprint(home), home.settings.model.input_mode)
-    return home.state("forecast_traces") / name / "training_data_dlesym.zarr"
+    return FORECAST_TRACES.folder(home, inputs_fingerprint(home), home.settings.model.input_mode) / _STORE
 
 
 def build_forecast_traces(home: Home) -> Path:
     """Stores every forecast of the home as traces, with the flux that followed, unless that is done."""
-    path = forecast_store(home)
-    if not keep_if_whole(path.parent):
+
+    def write(draft: Path) -> None:
         from soil_pipeline.forecast.traces import forecast_traces, with_labels
 
-        history, forecasts, mode = site_history(home), home_forecasts(home), home.settings.model.input_mode
+        history, forecasts, mode = History(present_record(home)), home_forecasts(home), home.settings.model.input_mode
         parts = [forecast_traces(each, history, archive_for(home, each, forecasts), mode) for each in forecasts]
         traces = with_labels(concatenate(parts), history)
         derived = dict.fromkeys(" ".join(dict.fromkeys(traces.about["derived"])).split())
-        write_traces(traces, path, {"source": source_of(home), "derived": " ".join(derived)})
-    return path
+        write_traces(traces, draft / _STORE, {"source": source_of(home), "derived": " ".join(derived)})
+
+    return get_or_build(forecast_store(home).parent, write) / _STORE

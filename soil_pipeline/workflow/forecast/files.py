@@ -9,15 +9,14 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from soil_pipeline import __version__
 from soil_pipeline.errors import SoilError
+from soil_pipeline.forecast.history import History
 from soil_pipeline.forecast.reading import read_forecast
 from soil_pipeline.home import Home
-from soil_pipeline.storage import file_digest, fingerprint, keep_if_whole, published, sealed
-from soil_pipeline.tracking import Source
-from soil_pipeline.workflow.forecast.history import site_history
+from soil_pipeline.storage import Source, file_digest, fingerprint, published, stamp
 from soil_pipeline.workflow.record.site_table import load_sites, site_files
-from soil_pipeline.workflow.record.trace_store import present_traces
+from soil_pipeline.workflow.record.trace_store import present_record, present_traces
+from soil_pipeline.workflow.stored import FORECASTS, get_or_build
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +36,6 @@ def users_forecasts(folder: Path) -> list[Path]:
     return found
 
 
-def files_of(forecast: Path) -> list[Path]:
-    return sorted(path for path in forecast.rglob("*") if path.is_file()) if forecast.is_dir() else [forecast]
-
-
 def forecast_paths(home: Home) -> list[Path]:
     """The user's forecasts. Only where there is none does the stand-in count."""
     stand_in = home.forecasts / STAND_IN
@@ -50,7 +45,7 @@ def forecast_paths(home: Home) -> list[Path]:
 
 
 def forecast_sources(home: Home) -> list[Source]:
-    return [Source(path.relative_to(home.root).as_posix(), _stamp(path)) for path in forecast_paths(home)]
+    return [Source(path.relative_to(home.root).as_posix(), stamp(path)) for path in forecast_paths(home)]
 
 
 def inputs_fingerprint(home: Home) -> str:
@@ -58,12 +53,7 @@ def inputs_fingerprint(home: Home) -> str:
     tables = [file_digest(path) for path in (*site_files(home), home.deployment_table) if path.exists()]
     settings = home.settings.forecast
     return fingerprint(
-        forecast_sources(home),
-        present_traces(home).sources,
-        tables,
-        settings.regrid,
-        settings.correct_bias,
-        __version__,
+        forecast_sources(home), present_traces(home).sources, tables, settings.regrid, settings.correct_bias
     )
 
 
@@ -73,27 +63,27 @@ def renew_stand_in(home: Home) -> None:
 
     if not home.settings.forecast.stand_in or users_forecasts(home.forecasts):
         return
-    path, made_from = home.forecasts / STAND_IN, fingerprint(present_traces(home).fingerprint, __version__)
+    path, made_from = home.forecasts / STAND_IN, fingerprint(present_traces(home).fingerprint, FORECASTS.version)
     with suppress(OSError, ValueError), xr.open_dataset(path, engine="zarr", consolidated=False) as old:
         if old.attrs.get("made_from") == made_from:
             return
     shutil.rmtree(path, ignore_errors=True)
     with published(path) as draft:
-        write_stand_in(site_history(home), draft, {"made_from": made_from})
+        write_stand_in(History(present_record(home)), draft, {"made_from": made_from})
 
 
 def regridded_folder(home: Home, path: Path) -> Path:
     places = load_sites(home)[["site", "lat", "lon"]].to_numpy().tolist()
-    return home.state("forecasts") / fingerprint(_stamp(path), places, home.settings.forecast.regrid, __version__)
+    return FORECASTS.folder(home, stamp(path), places, home.settings.forecast.regrid)
 
 
 def regridded(home: Home, path: Path) -> xr.Dataset:
     """One of the home's forecasts at its sites. The file itself is read only once."""
-    folder = regridded_folder(home, path)
-    if not keep_if_whole(folder):
-        forecast = read_forecast(path, load_sites(home), home.settings.forecast.regrid)
-        with sealed(folder) as draft:
-            forecast.to_netcdf(draft / _AT_SITES)
+
+    def write(draft: Path) -> None:
+        read_forecast(path, load_sites(home), home.settings.forecast.regrid).to_netcdf(draft / _AT_SITES)
+
+    folder = get_or_build(regridded_folder(home, path), write)
     return xr.load_dataset(folder / _AT_SITES, decode_times=xr.coders.CFDatetimeCoder(time_unit="s"))
 
 
@@ -154,9 +144,3 @@ def _each_start_once(forecasts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
         seen.update(forecast["start"].values)
         kept += [forecast.isel(start=new)] if any(new) else []
     return kept
-
-
-def _stamp(forecast: Path) -> str:
-    """Forecasts are too large to hash, so their files' sizes and times stand for them."""
-    statuses = {path.relative_to(forecast.parent): path.stat() for path in files_of(forecast)}
-    return fingerprint([(path, status.st_size, status.st_mtime_ns) for path, status in statuses.items()])

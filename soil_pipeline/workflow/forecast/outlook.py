@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 import xarray as xr
 
-from soil_pipeline.errors import SoilError
-from soil_pipeline.export import check_ending, write_table
+from soil_pipeline.export import output_path, saved, write_table
+from soil_pipeline.forecast.history import History
 from soil_pipeline.forecast.outlook import outlook_table, summary_of
 from soil_pipeline.home import Home, HomeLike, PathLike
 from soil_pipeline.reports.drawing import Picture
 from soil_pipeline.reports.forecast_figures import fan_chart
-from soil_pipeline.storage import fingerprint, keep_if_whole, published, sealed
+from soil_pipeline.storage import keep_if_whole, published
+from soil_pipeline.traces.record import Record
 from soil_pipeline.tracking import Run, Tracker, Version
 from soil_pipeline.workflow.forecast.downscaling import forecast_store
 from soil_pipeline.workflow.forecast.files import (
@@ -27,10 +28,11 @@ from soil_pipeline.workflow.forecast.files import (
     read_with_archive,
     regridded_folder,
 )
-from soil_pipeline.workflow.forecast.history import site_history
 from soil_pipeline.workflow.forecast.transfer import transfer_folder
-from soil_pipeline.workflow.model.champion import champion_version, load_version
-from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
+from soil_pipeline.workflow.model.champion import champion_version, load_champion, load_version
+from soil_pipeline.workflow.record.inbox import read_inbox
+from soil_pipeline.workflow.record.trace_store import has_traces, present_record, present_traces
+from soil_pipeline.workflow.stored import OUTLOOKS, get_or_build
 
 if TYPE_CHECKING:
     from soil_pipeline.flux.model import FluxModel
@@ -54,23 +56,22 @@ def outlook(
     Each start uses only the record before it. The table is also written to `out`, and the last start's fan
     chart to the PNG file `chart`, if those are given.
     """
-    home, target = Home.open(home), Path(out) if out else None
-    check_ending(target)
-    if chart and Path(chart).suffix.lower() != ".png":
-        raise SoilError(f"{chart}: the name of a chart must end in .png.")
-    tracker = Tracker(home)
-    model = load_version(home, tracker, champion_version(home, tracker))
-    table = _outlook_of(home, model, *read_with_archive(home, Path(file)))
-    if target:
-        write_table(table, target)
-    if chart:
-        with published(Path(chart)) as draft:
+    path = Path(file).expanduser()
+    target = output_path(out, home := Home.open(home), [path])
+    chart_path = output_path(chart, home, [path], [".png"])
+    model = load_champion(home)
+    forecast, archive = read_with_archive(home, path)
+    record = present_record(home.on_step(model.step_minutes), read_inbox(home))
+    record.caveats.tell()
+    table = _outlook_of(record, model, forecast, archive)
+    if chart_path:
+        with published(chart_path) as draft:
             draft.write_bytes(base64.b64decode(fan_chart(table).uri.partition(",")[2]))
-    return table
+    return saved(table, target)
 
 
 def outlook_folder(home: Home, champion: Version) -> Path:
-    return home.state("outlooks") / fingerprint(inputs_fingerprint(home), champion.fingerprint)
+    return OUTLOOKS.folder(home, inputs_fingerprint(home), present_traces(home).caveats.unread, champion.fingerprint)
 
 
 def stored_outlook(home: Home, tracker: Tracker) -> StoredOutlook | None:
@@ -88,15 +89,16 @@ def write_outlook(home: Home, tracker: Tracker) -> StoredOutlook | None:
             (home.reports / name).unlink(missing_ok=True)
         return None
     champion = champion_version(home, tracker)
-    if not keep_if_whole(folder := outlook_folder(home, champion)):
-        forecasts = home_forecasts(home)
+
+    def write(draft: Path) -> None:
+        forecasts, model = home_forecasts(home), load_version(home, tracker, champion)
         latest = max(forecasts, key=lambda forecast: forecast["start"].values[-1])
-        model = load_version(home, tracker, champion)
-        table = _outlook_of(home, model, latest.isel(start=[-1]), archive_for(home, latest, forecasts))
-        with sealed(folder) as draft:
-            table.to_parquet(draft / OUTLOOK_FILE)
-            (draft / _CHART_FILE).write_text(json.dumps(fan_chart(table)))
-    stored = _read(folder, champion)
+        record = present_record(home.on_step(model.step_minutes))
+        table = _outlook_of(record, model, latest.isel(start=[-1]), archive_for(home, latest, forecasts))
+        table.to_parquet(draft / OUTLOOK_FILE)
+        (draft / _CHART_FILE).write_text(json.dumps(fan_chart(table)))
+
+    stored = _read(get_or_build(outlook_folder(home, champion), write), champion)
     write_table(stored.table, home.reports / OUTLOOK_FILE)
     write_table(summary_of(stored.table), home.reports / SUMMARY_FILE)
     return stored
@@ -129,11 +131,13 @@ def _read(folder: Path, champion: Version) -> StoredOutlook:
     return StoredOutlook(folder, champion, pd.read_parquet(folder / OUTLOOK_FILE), chart)
 
 
-def _outlook_of(home: Home, model: "FluxModel", forecast: xr.Dataset, archive: Sequence[xr.Dataset]) -> pd.DataFrame:
+def _outlook_of(
+    record: Record, model: "FluxModel", forecast: xr.Dataset, archive: Sequence[xr.Dataset]
+) -> pd.DataFrame:
     from soil_pipeline.forecast.traces import forecast_traces
 
-    history = site_history(home, model.step_minutes)
+    history = History(record)
     traces = forecast_traces(forecast, history, archive, model.settings.input_mode)
     starts = traces.about["forecast_start"]
     tables = [outlook_table(model, traces.select(starts == start), history) for start in forecast["start"].values]
-    return pd.concat(tables, ignore_index=True).assign(source=forecast.attrs["source"])
+    return record.caveats.marked(pd.concat(tables, ignore_index=True).assign(source=forecast.attrs["source"]))

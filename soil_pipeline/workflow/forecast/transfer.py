@@ -6,18 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
+from soil_pipeline.forecast.history import History
 from soil_pipeline.forecast.skill import Verdict, verdicts
 from soil_pipeline.home import Home
-from soil_pipeline.storage import fingerprint, keep_if_whole, sealed
+from soil_pipeline.storage import keep_if_whole
 from soil_pipeline.traces.store import read_traces
 from soil_pipeline.tracking import Run, Tracker
 from soil_pipeline.workflow.forecast.downscaling import build_forecast_traces, forecast_store
 from soil_pipeline.workflow.forecast.files import forecast_paths, forecast_sources, source_of
-from soil_pipeline.workflow.forecast.history import site_history
 from soil_pipeline.workflow.model.folds import Result
 from soil_pipeline.workflow.model.hardware import trainer_for
 from soil_pipeline.workflow.model.validation import stored_folds
-from soil_pipeline.workflow.record.trace_store import present_traces
+from soil_pipeline.workflow.record.trace_store import present_record, present_traces
+from soil_pipeline.workflow.stored import TRANSFERS, get_or_build
 
 _ABOUT, _SCORES, _WEEKS = "about.json", "scores.csv", "lead_weeks.csv"
 
@@ -44,7 +45,7 @@ class StoredTransfer:
 
 def transfer_folder(home: Home) -> Path:
     folds = [result.folder.name for result in _loso_folds(home)]
-    return home.state("transfers") / fingerprint(forecast_store(home).parent.name, folds, home.settings.forecast)
+    return TRANSFERS.folder(home, forecast_store(home).parent.name, folds, home.settings.forecast)
 
 
 def stored_transfer(home: Home) -> StoredTransfer | None:
@@ -56,10 +57,13 @@ def stored_transfer(home: Home) -> StoredTransfer | None:
 
 def build_transfer(home: Home) -> StoredTransfer | None:
     """Runs the test on the finished LOSO folds, unless it is stored. With no forecast there is none."""
-    if forecast_paths(home) and not stored_transfer(home):
-        with sealed(transfer_folder(home)) as draft:
-            about = {"source": source_of(home), "origin": present_traces(home).traces.origin}
-            (draft / _ABOUT).write_text(json.dumps(about | {"skipped": _score_into(draft, home)}))
+
+    def write(draft: Path) -> None:
+        about = {"source": source_of(home), "origin": present_traces(home).traces.origin}
+        (draft / _ABOUT).write_text(json.dumps(about | {"skipped": _score_into(draft, home)}))
+
+    if forecast_paths(home):
+        get_or_build(transfer_folder(home), write)
     return stored_transfer(home)
 
 
@@ -102,7 +106,7 @@ def _score_into(folder: Path, home: Home) -> str:
 
     if not (folds := _loso_folds(home)):
         return "no leave-one-site-out fold has been trained on the present traces"
-    history = site_history(home)
+    history = History(present_record(home))
     traces = scorable(read_traces(build_forecast_traces(home)), history, home.settings.model.input_mode)
     if not (models := {fold.fold: fold.model for fold in folds if fold.fold in traces.about["group"]}):
         return "no forecast covers a flux reading of a held-out site. Add forecasts of past dates"

@@ -12,12 +12,11 @@ from soil_pipeline.config.data import DataSettings
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.flux.validation.splits import Splitter
 from soil_pipeline.sites import read_deployments, read_sites
-from soil_pipeline.storage import file_digest, published
+from soil_pipeline.storage import Source, file_digest, published
 from soil_pipeline.tables import read_table
 from soil_pipeline.traces.align import assemble, on_step
 from soil_pipeline.traces.store import traces_fingerprint
 from soil_pipeline.traces.traceset import TraceSet
-from soil_pipeline.tracking import Source
 
 if TYPE_CHECKING:
     from soil_pipeline.flux.model import FluxModel

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from soil_pipeline.channels import least_real
 from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.export import output_path, saved
 from soil_pipeline.flux.validation.metrics import Score
 from soil_pipeline.flux.validation.splits import MIN_TEST_READINGS
-from soil_pipeline.home import Home, HomeLike
+from soil_pipeline.home import Home, HomeLike, PathLike
 from soil_pipeline.traces.traceset import TraceSet
 from soil_pipeline.tracking import Tracker, Version
 from soil_pipeline.workflow.model.comparison import BASELINE, SiteScores, kept_out_scores, over_sites, why_it_cannot_run
@@ -17,6 +19,7 @@ from soil_pipeline.workflow.model.decisions import Decision, enact, history
 from soil_pipeline.workflow.model.folds import load_model
 from soil_pipeline.workflow.model.training import present_version
 from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
+from soil_pipeline.workflow.stored import MODELS
 
 if TYPE_CHECKING:
     from soil_pipeline.flux.model import FluxModel
@@ -30,8 +33,13 @@ def champion_version(home: Home, tracker: Tracker) -> Version:
     return champion
 
 
+def load_champion(home: Home) -> "FluxModel":
+    tracker = Tracker(home)
+    return load_version(home, tracker, champion_version(home, tracker))
+
+
 def load_version(home: Home, tracker: Tracker, version: Version) -> "FluxModel":
-    folder = home.state("models") / version.fingerprint
+    folder = MODELS.named(home, version.fingerprint)
     tracker.fetch(version, folder)
     return load_model(folder)
 
@@ -77,6 +85,9 @@ def _judge(traces: TraceSet, challenger: "FluxModel", champion: "FluxModel") -> 
     scores = kept_out_scores(traces, {"challenger": challenger, "champion": champion})
     if obstacle := why_it_cannot_run(challenger, traces):
         return False, f"the challenger cannot run, since {obstacle}", scores
+    if challenger.origin != champion.origin:
+        wins = least_real(challenger.origin, champion.origin) == champion.origin
+        return wins, f"the challenger's training data are {challenger.origin}, the other's {champion.origin}", scores
     if obstacle := why_it_cannot_run(champion, traces):
         return True, f"the old champion can no longer run, since {obstacle}", scores
     new, old = over_sites(scores["challenger"]), over_sites(scores["champion"])
@@ -89,14 +100,17 @@ def _judge(traces: TraceSet, challenger: "FluxModel", champion: "FluxModel") -> 
     return new.rmse <= old.rmse, f"the challenger's RMSE is {new.rmse:.4g} against {old.rmse:.4g}, {evidence}", scores
 
 
-def compare(a: int | str, b: int | str, home: HomeLike = None, by_site: bool = False) -> pd.DataFrame:
+def compare(
+    a: int | str, b: int | str, home: HomeLike = None, by_site: bool = False, out: PathLike | None = None
+) -> pd.DataFrame:
     """Two model versions side by side, scored on the present traces in the weeks that are kept out of training.
 
     A version is a number, "champion" or "latest". The scores are means over the sites, unless `by_site` is set.
     """
     home = Home.open(home)
-    tracker = Tracker(home)
+    target, tracker = output_path(out, home), Tracker(home)
     champion, versions = champion_version(home, tracker), [_named_version(home, tracker, name) for name in (a, b)]
+    present_traces(home).caveats.tell()
     traces = present_traces(home).traces
     models = {str(version.number): load_version(home, tracker, version) for version in versions}
     scores = kept_out_scores(traces, models)
@@ -114,7 +128,8 @@ def compare(a: int | str, b: int | str, home: HomeLike = None, by_site: bool = F
             rows.append((site, *about, model.origin, traces.origin, *ours, curve.r2, curve.rmse))
     columns = ["site", "version", "champion", "input_mode", "attention", "trained_on", "origin", *Score._fields]
     table = pd.DataFrame(rows, columns=[*columns, "curve_r2", "curve_rmse"])
-    return table.sort_values("site", kind="stable", ignore_index=True) if by_site else table.drop(columns="site")
+    table = table.sort_values("site", kind="stable", ignore_index=True) if by_site else table.drop(columns="site")
+    return saved(table, target)
 
 
 def promote(version: int | str, home: HomeLike = None) -> int:

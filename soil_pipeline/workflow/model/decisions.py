@@ -11,8 +11,8 @@ from typing import Literal
 import pandas as pd
 
 from soil_pipeline.export import write_table
-from soil_pipeline.storage import fingerprint
-from soil_pipeline.tracking import Run, Source, Tracker, Version
+from soil_pipeline.storage import Source, fingerprint
+from soil_pipeline.tracking import Run, Tracker, Version
 from soil_pipeline.workflow.model.comparison import SiteScores, over_sites, site_table
 
 log = logging.getLogger(__name__)

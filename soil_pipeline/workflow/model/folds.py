@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from soil_pipeline import __version__
 from soil_pipeline.channels import PROPERTIES
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.flux.validation.metrics import Score, mean_score
 from soil_pipeline.flux.validation.splits import Split
 from soil_pipeline.home import Home
-from soil_pipeline.storage import fingerprint, keep_if_whole, sealed, verify
+from soil_pipeline.storage import keep_if_whole, verify
 from soil_pipeline.tracking import Run
 from soil_pipeline.workflow.model.hardware import trainer_for
 from soil_pipeline.workflow.record.trace_store import StoredTraces
+from soil_pipeline.workflow.stored import FOLDS, MODELS, get_or_build
 
 if TYPE_CHECKING:
     from soil_pipeline.flux.model import FluxModel
@@ -41,8 +41,8 @@ class Result:
 
     @classmethod
     def of(cls, home: Home, stored: StoredTraces, scheme: str, fold: str, settings: ModelSettings) -> "Result":
-        name = fingerprint(stored.fingerprint, scheme, fold, settings, __version__)
-        return cls(scheme, fold, settings, home.state("models" if scheme == "final" else "folds") / name)
+        stage = MODELS if scheme == "final" else FOLDS
+        return cls(scheme, fold, settings, stage.folder(home, stored.fingerprint, scheme, fold, settings))
 
     @property
     def exists(self) -> bool:
@@ -123,8 +123,11 @@ def store_result(
     from soil_pipeline.flux.validation.evaluation import Evaluation
 
     scores, predictions = evaluation or Evaluation.empty()
-    with sealed(result.folder) as draft:
+
+    def write(draft: Path) -> None:
         model.save(draft)
         scores.to_parquet(draft / SCORES_FILE)
         predictions.to_parquet(draft / "predictions.parquet")
         (pd.DataFrame(columns=_SITE_COLUMNS) if sites is None else sites).to_parquet(draft / "sites.parquet")
+
+    get_or_build(result.folder, write)

@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from soil_pipeline import __version__
 from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.network.features import require_channels
 from soil_pipeline.flux.validation.splits import Splitter, TooLittleData
 from soil_pipeline.home import Home
-from soil_pipeline.storage import fingerprint
 from soil_pipeline.tracking import Tracker, Version
 from soil_pipeline.workflow.model.base_model import base_model, base_model_source
 from soil_pipeline.workflow.model.folds import Result, store_result, train_results
 from soil_pipeline.workflow.record.trace_store import present_traces
+from soil_pipeline.workflow.stored import MODELS
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +27,8 @@ def final_result(home: Home) -> Result:
     result = Result.of(home, stored, "final", "all", settings)
     if result.folder.exists() or not _why_untrained(home):
         return result
-    name = fingerprint(base_model_source(), settings.input_mode, stored.traces.step_minutes, __version__)
-    return replace(result, fold="packaged", folder=result.folder.with_name(name))
+    folder = MODELS.folder(home, base_model_source(), settings.input_mode, stored.traces.step_minutes)
+    return replace(result, fold="packaged", folder=folder)
 
 
 def train_and_register(home: Home, tracker: Tracker) -> Version:
@@ -40,8 +39,7 @@ def train_and_register(home: Home, tracker: Tracker) -> Version:
         if stored.traces.origin == "simulated":
             raise SoilError(f"No model can be trained on {home.root}: {_why_untrained(home)}. Simulate more.")
         log.info("This home uses the packaged base model, calibrated on its readings: %s.", _why_untrained(home))
-        if not result.exists:
-            store_result(result, base_model(settings.input_mode, stored.traces.step_minutes))
+        store_result(result, base_model(settings.input_mode, stored.traces.step_minutes))
         run = result.as_run("packaged base model", stored)
         run = replace(run, sources=[base_model_source()], params={"origin": "measured", "packaged": True})
     else:

@@ -8,7 +8,6 @@ from typing import NamedTuple, get_args
 
 import pandas as pd
 
-from soil_pipeline import __version__
 from soil_pipeline.export import write_table
 from soil_pipeline.flux.network.features import require_channels
 from soil_pipeline.flux.validation.splits import Scheme, Splitter, TooLittleData
@@ -17,6 +16,7 @@ from soil_pipeline.storage import fingerprint
 from soil_pipeline.tracking import Run, Tracker
 from soil_pipeline.workflow.model.folds import Result, metric_name, train_results
 from soil_pipeline.workflow.record.trace_store import present_traces
+from soil_pipeline.workflow.stored import FOLDS
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def run_folds(home: Home, tracker: Tracker, scheme: Scheme, folds: Sequence[str]
     if len(skipped) == len(results):
         return Outcome([], skipped)
     params = asdict(settings) | {"scheme": scheme, "origin": stored.traces.origin}
-    name = fingerprint(stored.fingerprint, scheme, settings, __version__)
+    name = fingerprint(stored.fingerprint, scheme, settings, FOLDS.version)
     parent = tracker.log(Run(f"{scheme} cross-validation", name, stored.sources, params))
     at_once = max(2, MOST_MASK_BYTES // (3 * len(splitter.readings)))
     batches = ([splitter.split(scheme, fold) for fold in due[at : at + at_once]] for at in range(0, len(due), at_once))
@@ -65,7 +65,8 @@ def run_folds(home: Home, tracker: Tracker, scheme: Scheme, folds: Sequence[str]
         for result in chain(ready, trained)
     ]
     metrics = metrics_table(home)
-    write_table(metrics, home.reports / "metrics.csv")
+    if not home.trial:
+        write_table(metrics, home.reports / "metrics.csv")
     tracker.add_metrics(parent, _summary_metrics(metrics[metrics["scheme"] == scheme]))
     return Outcome(done, skipped)
 
@@ -89,7 +90,8 @@ def metrics_table(home: Home) -> pd.DataFrame:
         for result in stored_folds(home)
         for model, score in result.scores.items()
     ]
-    return pd.DataFrame(rows, columns=METRICS_COLUMNS)
+    table = pd.DataFrame(rows, columns=METRICS_COLUMNS)
+    return table.assign(trial=home.trial) if home.trial else table
 
 
 def summarize(metrics: pd.DataFrame) -> pd.DataFrame:

@@ -3,26 +3,24 @@
 import datetime
 import logging
 from dataclasses import replace
-from pathlib import Path
+from datetime import tzinfo
 from typing import get_args
 
 import numpy as np
 import pandas as pd
 
+from soil_pipeline.channels import least_real
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.export import check_ending, write_table
+from soil_pipeline.export import output_path, saved
 from soil_pipeline.flux.calibration.totals import Period, carbon_totals
 from soil_pipeline.home import Home, HomeLike, PathLike
-from soil_pipeline.sites import read_deployments
-from soil_pipeline.traces.align import assemble
+from soil_pipeline.tables.clocks import zone_named
 from soil_pipeline.traces.traceset import TraceSet
-from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.model.champion import champion_version, load_version
-from soil_pipeline.workflow.predict.from_files import note_limits
-from soil_pipeline.workflow.record.assembly import field_records, joined
-from soil_pipeline.workflow.record.site_table import load_sites, site_context
-from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
-from soil_pipeline.workflow.record.weather import weather_records
+from soil_pipeline.workflow.model.champion import load_champion
+from soil_pipeline.workflow.predict.limits import note_limits
+from soil_pipeline.workflow.record.inbox import read_inbox
+from soil_pipeline.workflow.record.site_table import load_sites
+from soil_pipeline.workflow.record.trace_store import present_record
 
 log = logging.getLogger(__name__)
 
@@ -38,51 +36,39 @@ def totals(
     """
     from soil_pipeline.flux.table import require_usable
 
-    home, target = Home.open(home), Path(out) if out else None
-    check_ending(target)
+    target = output_path(out, home := Home.open(home))
     if by not in get_args(Period):
         raise SoilError(f"Totals cannot be given by '{by}'. Choose from {listed(get_args(Period))}.")
     first, last = _day(start, "--from"), _day(end, "--to")
     if first is not None and last is not None and first > last:
         raise SoilError(f"--from {first} lies after --to {last}. Swap them.")
-    tracker = Tracker(home)
-    model = load_version(home, tracker, champion_version(home, tracker))
-    traces = _traces_now(home, model.step_minutes)
+    model = load_champion(home)
+    record = present_record(home.on_step(model.step_minutes), read_inbox(home))
+    record.caveats.tell()
+    traces = without_simulated_flux(record.traces)
     require_usable(model, traces)
     estimate = model.estimate(traces)
-    table = carbon_totals(estimate, zones_of(home), [by], first, last)[by].assign(origin=model.origin)
+    table = carbon_totals(estimate, zones_of(home), [by], first, last)[by]
+    table["origin"] = least_real(model.origin, traces.origin)
     if table.empty:
         days = traces.time.astype("datetime64[D]")
         raise SoilError(f"No site has drivers on those days. The readings run from {days.min()} to {days.max()}.")
     note_limits(model, estimate)
-    if target:
-        write_table(table, target)
-    return table
+    return saved(record.caveats.marked(table), target)
 
 
 def without_simulated_flux(traces: TraceSet) -> TraceSet:
     """Only readings calibrate a prediction, and what the simulator made is no reading."""
-    if traces.origin == "measured":
+    if traces.origin != "simulated":
         return traces
     return replace(traces, channels={name: values for name, values in traces.channels.items() if name != "flux"})
 
 
-def zones_of(home: Home) -> dict[str, str]:
+def zones_of(home: Home) -> dict[str, tzinfo]:
     zones = load_sites(home).set_index("site")["timezone"]
     if zones.isna().any():
         log.info("Site %s has no timezone in sites.csv, so its days are UTC days.", listed(zones.index[zones.isna()]))
-    return zones.fillna("UTC").to_dict()
-
-
-def _traces_now(home: Home, step_minutes: int) -> TraceSet:
-    """The store lags behind the inbox until the next run, so measured traces are joined afresh."""
-    if has_traces(home) and (stored := present_traces(home).traces).origin == "simulated":
-        return without_simulated_flux(stored)
-    home = replace(home, settings=replace(home.settings, data=replace(home.settings.data, step_minutes=step_minutes)))
-    sites = site_context(home)
-    readings = field_records(home, sites)
-    records = joined(readings, weather_records(home, sites, readings)[0])
-    return assemble(records, sites, read_deployments(home.deployment_table, sites), home.settings.data)
+    return {site: zone_named(name) for site, name in zones.fillna("UTC").items()}
 
 
 def _day(value: Day, flag: str) -> np.datetime64 | None:

@@ -1,18 +1,19 @@
 """A home's copy of COSORE."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
 
-from soil_pipeline import __version__
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
 from soil_pipeline.sites import kilometres_between
-from soil_pipeline.sources.cache import file_stamps
 from soil_pipeline.sources.cosore import GROUP_KM, read_cosore
 from soil_pipeline.sources.network import local_copy
-from soil_pipeline.storage import fingerprint, keep_if_whole, published, sealed, verify
+from soil_pipeline.storage import stamp, verify
 from soil_pipeline.traces.align import on_step
+from soil_pipeline.traces.record import Tables
+from soil_pipeline.workflow.stored import COSORE, get_or_build
 
 
 def import_cosore(home: Home) -> Path:
@@ -20,26 +21,19 @@ def import_cosore(home: Home) -> Path:
     settings = home.settings.cosore
     with home.lock("cosore"):
         path = local_copy(settings.source, home.root, home.state("downloads"), "cosore.source", settings)
-        folder = home.state("cosore") / fingerprint(file_stamps(path), sorted(settings.datasets), __version__)
-        if not keep_if_whole(folder):
-            with sealed(folder) as draft:
-                for name, table in read_cosore(path, settings.datasets)._asdict().items():
-                    table.to_parquet(draft / f"{name}.parquet", index=False)
-        with published(_pointer(home)) as draft:
-            draft.write_text(folder.name)
+
+        def write(draft: Path) -> None:
+            for name, table in read_cosore(path, settings.datasets)._asdict().items():
+                table.to_parquet(draft / f"{name}.parquet", index=False)
+
+        folder = get_or_build(COSORE.folder(home, stamp(path), sorted(settings.datasets)), write)
+        COSORE.make_present(home, folder)
     return folder
 
 
 def present_cosore(home: Home) -> Path | None:
     """The copy that was imported last, if the home uses COSORE."""
-    if home.settings.cosore.enabled and _pointer(home).exists():
-        folder = home.state("cosore") / _pointer(home).read_text()
-        return folder if folder.exists() else None
-    return None
-
-
-def _pointer(home: Home) -> Path:
-    return home.state("cosore") / "present.txt"
+    return COSORE.present(home) if home.settings.cosore.enabled else None
 
 
 def cosore_table(home: Home, name: str) -> pd.DataFrame:
@@ -65,8 +59,8 @@ def with_cosore_sites(home: Home, own: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([own, theirs]).groupby("site", sort=False, as_index=False).first()
 
 
-def cosore_records(home: Home) -> dict[str, pd.DataFrame]:
+def cosore_readings(home: Home, only: Collection[str] | None = None) -> Tables:
     if not home.settings.cosore.enabled:
         return {}
-    readings, step_minutes = cosore_table(home, "readings"), home.settings.data.step_minutes
-    return {str(site): on_step(rows, step_minutes) for site, rows in readings.groupby("site")}
+    sites, step_minutes = cosore_table(home, "readings").groupby("site"), home.settings.data.step_minutes
+    return {str(site): on_step(rows, step_minutes) for site, rows in sites if only is None or site in only}

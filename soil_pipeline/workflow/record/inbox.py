@@ -2,50 +2,82 @@
 
 import glob
 import json
-import logging
 import re
 import shutil
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.feather
 
-from soil_pipeline import __version__
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
 from soil_pipeline.sources.loggers.request import Request, folded
-from soil_pipeline.storage import file_digest, fingerprint, keep_if_whole, published, sealed
+from soil_pipeline.storage import Source, file_digest, fingerprint, keep_if_whole, published, stamp
 from soil_pipeline.tables.sheets import reading, refuse_large
 from soil_pipeline.traces.intake import ERA5, Account, take_in
-
-log = logging.getLogger(__name__)
+from soil_pipeline.traces.record import Caveats
+from soil_pipeline.workflow.record.site_table import load_sites
+from soil_pipeline.workflow.stored import READINGS, get_or_build
 
 _IGNORED = re.compile(
     r"(^|/)(~|__MACOSX/)|(thumbs\.db|desktop\.ini|~|\.(part|partial|filepart|crdownload|download|tmp))$", re.IGNORECASE
 )
-_READINGS, _ABOUT, _DIGESTS = "readings.arrow", "about.json", "digests.json"
-Stamp = list[int]  # A file's size and times, which change when it does.
+_READINGS, _ABOUT, _INDEX = "readings.arrow", "about.json", "files.json"
 
 
 @dataclass(frozen=True)
 class InboxFile:
+    """A file as it was last seen. If it is refused or being written, its last good version stands, if it had one."""
+
     name: str  # Its path within the inbox.
+    stamp: str = ""
+    site: str | None = None  # The one that its folder or its settings name.
     problem: str | None = None
-    waiting: bool = False  # It is being written. Its last whole version, if it had one, stands.
+    waiting: bool = False
+    # Of the version in use:
     digest: str = ""
     account: Account | None = None
-    folder: Path | None = None
+    folder: str = ""
+    sites: str = ""  # A fingerprint of the rows of the site table that bore on it.
     rows_of: dict[str, list[int]] = field(default_factory=dict)  # Each site's first row, and its count of rows.
 
-    def parts(self) -> Iterator[tuple[str, pa.Table]]:
-        """Each site's readings, mapped from the disk but not yet loaded."""
-        if self.folder:
-            table = pa.feather.read_table(self.folder / _READINGS, memory_map=True)
-            yield from ((site, table.slice(*rows)) for site, rows in self.rows_of.items())
+    def rows(self, home: Home, site: str) -> pd.DataFrame:
+        table = pa.feather.read_table(READINGS.named(home, self.folder) / _READINGS, memory_map=True)
+        return table.slice(*self.rows_of[site]).to_pandas(split_blocks=True)
+
+
+@dataclass(frozen=True)
+class Inbox:
+    files: list[InboxFile] = field(default_factory=list)
+    conditions: str = ""  # A fingerprint of what decides how they are read: the code, the settings and the sites.
+
+    @property
+    def refused(self) -> list[InboxFile]:
+        return [file for file in self.files if file.problem]
+
+    @property
+    def sources(self) -> list[Source]:
+        return [Source(f"inbox/{file.name}", file.digest) for file in self.files if file.account]
+
+    def caveats(self, only: Collection[str] | None = None) -> Caveats:
+        """What the results of all sites, or of `only` some, lack."""
+        notes, unread = [], {}
+        for file in self.files:
+            if only is not None and {*file.rows_of, file.site}.isdisjoint({*only, None}):
+                continue
+            if file.problem:
+                unread[file.name] = file.site if {file.site} >= file.rows_of.keys() else None
+                stands = "Its last good version stands in for" if file.account else "The results lack"
+                notes.append(f"{stands} inbox/{file.name}, which cannot be read. {file.problem}")
+            elif file.waiting:
+                notes.append(f"The results lack the newest rows of inbox/{file.name}, which is still being written.")
+            notes += [f"inbox/{file.name}: {doubt}" for doubt in (file.account.doubts if file.account else [])]
+        return Caveats(notes, unread)
 
 
 def inbox_files(home: Home) -> list[Path]:
@@ -63,80 +95,89 @@ def request_for(home: Home, path: Path, sites: pd.DataFrame | None, site: str | 
     return Request.of(path, home.settings.inbox, sites, name, folder).told(site=site)
 
 
-def read_inbox(home: Home, sites: pd.DataFrame) -> list[InboxFile]:
-    """Every file, read or with the reason why not. `sites` is the whole site table."""
-    cache = home.state("readings")
+def read_inbox(home: Home) -> Inbox:
+    """The inbox as it is now: every file, read or with the reason why not."""
+    sites = load_sites(home)
+    conditions = fingerprint(READINGS.version, home.root, home.settings.inbox, sites.to_csv())
     with home.lock("inbox"):
-        known = _read_digests(cache)
-        requests = [request_for(home, path, sites) for path in inbox_files(home)]
-        stamps = {request.name: _stamp(request.path) for request in requests}
-        changed = [stamp for name, stamp in stamps.items() if stamp and stamp != known.get(name, (None, ""))[0]]
-        _let_settle(changed, home.settings.inbox.settle_seconds)
-        digests = {name: known[name] for name in stamps if name in known}
-        files = [_read(request, stamps[request.name], digests, cache) for request in requests]
-        if digests != known:
-            with published(cache / _DIGESTS) as draft:
-                draft.write_text(json.dumps(digests))
-        for stale in set(cache.glob("[0-9a-f]*/")) - {file.folder for file in files}:
-            shutil.rmtree(stale, ignore_errors=True)
-    return files
+        before = stored_inbox(home) or Inbox()
+        known = {file.name: file for file in before.files}
+        now = [InboxFile(path.relative_to(home.inbox).as_posix(), stamp(path)) for path in inbox_files(home)]
+        changed = {file.name for file in now if file.name not in known or known[file.name].stamp != file.stamp}
+        _let_settle([home.inbox / name for name in changed], home.settings.inbox.settle_seconds)
+        files = []
+        for file in now:
+            last = known.get(file.name, file)
+            is_kept = READINGS.named(home, last.folder).exists() if last.folder else bool(last.problem)
+            if is_kept and conditions == before.conditions and file.name not in changed and not last.waiting:
+                files.append(last)
+            else:
+                files.append(_read(home, request_for(home, home.inbox / file.name, sites), file.stamp, last.digest))
+        if (inbox := Inbox(files, conditions)) != before and home.is_writable:
+            with published(home.state(READINGS.name) / _INDEX) as draft:
+                draft.write_text(json.dumps(asdict(inbox)))
+            READINGS.keep_only(home, (file.folder for file in files))
+    return inbox
 
 
-def _read_digests(cache: Path) -> dict[str, tuple[Stamp, str]]:
+def stored_inbox(home: Home) -> Inbox | None:
+    """The inbox as it was last read."""
     try:
-        noted = json.loads((cache / _DIGESTS).read_text())
-    except (FileNotFoundError, ValueError):
-        return {}
-    return {name: (stamp, digest) for name, (stamp, digest) in noted.items()}
+        index = json.loads((home.state(READINGS.name) / _INDEX).read_text())
+        files = [
+            InboxFile(**file | {"account": file["account"] and Account(**file["account"])}) for file in index["files"]
+        ]
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+    return Inbox(files, index["conditions"])
 
 
-def _stamp(path: Path) -> Stamp:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return []
-    return [status.st_mtime_ns, status.st_ctime_ns, status.st_size]
-
-
-def _let_settle(stamps: Iterable[Stamp], seconds: float) -> None:
+def _let_settle(paths: Iterable[Path], seconds: float) -> None:
     """Waits until the newest file has had time to show whether it is still growing."""
-    age = time.time() - max((stamp[0] / 1e9 for stamp in stamps), default=0)
-    time.sleep(min(max(seconds - age, 0), seconds))
+    with suppress(FileNotFoundError):
+        age = time.time() - max((path.stat().st_mtime for path in paths), default=0)
+        time.sleep(min(max(seconds - age, 0), seconds))
 
 
-def _read(request: Request, stamp: Stamp, digests: dict[str, tuple[Stamp, str]], cache: Path) -> InboxFile:
-    """Reads a file that stays as `stamp` found it, and notes its digest."""
-    last_stamp, last_digest = digests.get(request.name, (None, ""))
-    file = None
-    if _stamp(request.path) == stamp:
-        try:
-            with reading(request.path):
-                refuse_large(request.path, request.path.stat().st_size, request.settings.max_file_mb)
-                digest = last_digest if stamp == last_stamp else file_digest(request.path)
-        except SoilError as error:
-            return InboxFile(request.name, str(error))
-        file = _kept(request, digest, cache) or _parsed(request, stamp, digest, cache)
-    if file is None:
-        log.info("%s is still being written, so it waits for the next run.", request.path)
-        return _kept(request, last_digest, cache, waiting=True) or InboxFile(request.name, waiting=True)
-    digests[request.name] = (stamp, digest)
-    return file
+def _read(home: Home, request: Request, seen: str, last_good: str) -> InboxFile:
+    """Reads a file that keeps the stamp with which it was `seen`. `last_good` is the digest of its version in use."""
+    site = request.known_as(request.rule.site) if request.rule.site and request.is_site(request.rule.site) else None
+    file = InboxFile(request.name, seen, site)
+    try:
+        _refuse_change(request, seen)
+        with reading(request.path):
+            refuse_large(request.path, request.path.stat().st_size, request.settings.max_file_mb)
+            digest = file_digest(request.path)
+        return _kept(home, request, file, digest) or _parsed(home, request, file, digest)
+    except Exception as error:  # Not even a fault of ours may hold up the other files.
+        if stamp(request.path) != seen:
+            file = replace(file, waiting=True)
+        else:
+            problem = str(error) if isinstance(error, SoilError) else f"{request.path} cannot be read: {error!r}."
+            file = replace(file, problem=problem)
+    return _kept(home, request, file, last_good) or file
 
 
-def _folder(request: Request, digest: str, cache: Path) -> Path:
-    return cache / fingerprint(__version__, digest, request.path.suffix, request.rule, request.settings.depth_cm)
+def _refuse_change(request: Request, seen: str) -> None:
+    if stamp(request.path) != seen:
+        raise SoilError(f"{request.path} is being written.")
 
 
-def _kept(request: Request, digest: str, cache: Path, waiting: bool = False) -> InboxFile | None:
-    """The readings that were kept, unless the site table has changed in a way that bears on them."""
-    folder = _folder(request, digest, cache)
-    if not keep_if_whole(folder):
+def _folder(home: Home, request: Request, digest: str) -> Path:
+    return READINGS.folder(home, digest, request.path.suffix, request.rule, request.settings.depth_cm)
+
+
+def _kept(home: Home, request: Request, file: InboxFile, digest: str) -> InboxFile | None:
+    """The file with the readings that were kept, unless the site table has changed in a way that bears on them."""
+    if not keep_if_whole(folder := _folder(home, request, digest)):
         return None
     about = json.loads((folder / _ABOUT).read_text())
     account = Account(**about["account"])
     if about["sites"] != _sites_fingerprint(request, account, about["rows_of"]):
         return None
-    return InboxFile(request.name, None, waiting, digest, account, folder, about["rows_of"])
+    return replace(
+        file, digest=digest, account=account, folder=folder.name, sites=about["sites"], rows_of=about["rows_of"]
+    )
 
 
 def _sites_fingerprint(request: Request, account: Account, names: Iterable[str]) -> str:
@@ -148,23 +189,21 @@ def _sites_fingerprint(request: Request, account: Account, names: Iterable[str])
     return fingerprint(sorted(row for row in rows if serves_all or folded(row[0]) in wanted))
 
 
-def _parsed(request: Request, stamp: Stamp, digest: str, cache: Path) -> InboxFile | None:
-    """Parses a file and keeps its readings. Gives nothing if the file changed meanwhile."""
-    try:
-        table, account = take_in(request)
-    except Exception as error:  # Not even a fault of ours may hold up the other files.
-        problem = str(error) if isinstance(error, SoilError) else f"{request.path} cannot be read: {error!r}."
-        return InboxFile(request.name, problem) if _stamp(request.path) == stamp else None
-    if _stamp(request.path) != stamp:
-        return None
+def _parsed(home: Home, request: Request, file: InboxFile, digest: str) -> InboxFile:
+    """Parses a file and keeps its readings."""
+    table, account = take_in(request)
+    _refuse_change(request, file.stamp)
     counts = table["site"].value_counts(sort=False)
     rows_of = {
         site: [int(end - counts[site]), int(counts[site])] for site, end in counts.cumsum().items() if counts[site]
     }
-    folder = _folder(request, digest, cache)
-    shutil.rmtree(folder, ignore_errors=True)
-    with sealed(folder) as draft:
+    sites = _sites_fingerprint(request, account, rows_of)
+
+    def write(draft: Path) -> None:
         pa.feather.write_feather(table, draft / _READINGS, compression="uncompressed", chunksize=len(table) + 1)
-        about = {"account": asdict(account), "rows_of": rows_of, "sites": _sites_fingerprint(request, account, rows_of)}
-        (draft / _ABOUT).write_text(json.dumps(about))
-    return InboxFile(request.name, None, False, digest, account, folder, rows_of)
+        (draft / _ABOUT).write_text(json.dumps({"account": asdict(account), "rows_of": rows_of, "sites": sites}))
+
+    shutil.rmtree(folder := _folder(home, request, digest), ignore_errors=True)
+    return replace(
+        file, digest=digest, account=account, folder=get_or_build(folder, write).name, sites=sites, rows_of=rows_of
+    )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from soil_pipeline.config.inbox import DateOrder, InboxSettings
 from soil_pipeline.errors import SoilError
-from soil_pipeline.export import check_ending, write_table
+from soil_pipeline.export import output_path, saved
 from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike, PathLike, default_root
 from soil_pipeline.sources.loggers.request import Request
 from soil_pipeline.tables.clocks import zone_named
@@ -32,20 +32,19 @@ def inspect(
     Masked values are blank, and `attrs` holds the counts of rows read, left out and masked. No home is needed; where
     there is one, its soil.toml and sites.csv apply. The table is also written to `out`, if that is given.
     """
-    path, target = Path(file).expanduser(), Path(out) if out else None
-    check_ending(target)
+    path = Path(file).expanduser()
+    target = output_path(out, inputs=[path])
     if timezone:
         zone_named(timezone)
     table, account = take_in(_request(path, site, home).told(timezone=timezone, date_order=date_order))
-    log.info("%s", "\n".join([f"{path} ({account.format}): {account.counts}", *account.notes]))
+    log.info("%s", "\n".join([f"{path} ({account.format}): {account.counts}", *account.doubts, *account.notes]))
     table["site"] = table["site"].cat.reorder_categories(sorted(table["site"].cat.categories))
     table = table.sort_values(["site", "time"], kind="stable", ignore_index=True)
     ports = table.pop("port")
     table = table.assign(site=table["site"].astype("str"), time=table["time"].dt.tz_localize("UTC"))
     if (ports != "").any():
         table["port"] = ports.astype("str")
-    if target:
-        write_table(table, target)
+    saved(table, target)
     table.attrs = asdict(account)
     return table
 

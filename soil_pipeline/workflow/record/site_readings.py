@@ -1,60 +1,82 @@
-"""Each site's record, from a home's inbox or from files that a command was given."""
+"""Each site's readings on the step, from a home's inbox or from files that a command was given."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from soil_pipeline.home import Home
+from soil_pipeline.storage import keep_if_whole
 from soil_pipeline.traces.intake import ERA5, reasons, take_in
-from soil_pipeline.traces.merging import Part, merged
-from soil_pipeline.tracking import Source
-from soil_pipeline.workflow.record.inbox import InboxFile, read_inbox, request_for
+from soil_pipeline.traces.merging import Part, merged, merged_by_site
+from soil_pipeline.traces.record import Tables
+from soil_pipeline.workflow.record.inbox import Inbox, InboxFile, read_inbox, request_for
 from soil_pipeline.workflow.record.site_table import load_sites
+from soil_pipeline.workflow.stored import READINGS, SITE_READINGS, get_or_build
 
 log = logging.getLogger(__name__)
 
 
-def inbox_sources(home: Home) -> list[Source]:
-    """The files whose readings are in use."""
-    return [Source(f"inbox/{file.name}", file.digest) for file in read_inbox(home, load_sites(home)) if file.account]
+_TABLE = "readings.arrow"
 
 
-def inbox_records(
-    home: Home, sites: pd.DataFrame, step_minutes: int, only: Collection[str] | None = None
-) -> dict[str, pd.DataFrame]:
-    """Each site's checked readings on the step, or `only` some sites'. A bad file is passed over."""
-    tables = defaultdict(list)
+def inbox_readings(home: Home, inbox: Inbox, only: Collection[str] | None = None) -> Tables:
+    """Each site's checked readings on the step, or `only` some sites'. They are merged again when its files change."""
     with home.lock("inbox"):
-        for file in read_inbox(home, sites):
-            for site, table in file.parts():
-                if only is None or site in only:
-                    tables[site].append((table, file.account is not None and file.account.format == ERA5))
-    parts = {
-        site: (Part(table.to_pandas(split_blocks=True), era5) for table, era5 in each) for site, each in tables.items()
-    }
-    return _records(parts, step_minutes)
+        wanted = {site: files for site, files in _files_by_site(inbox).items() if only is None or site in only}
+        due = {
+            file.folder
+            for site, files in wanted.items()
+            if not keep_if_whole(_folder(home, site, files))
+            for file in files
+        }
+        if not all([keep_if_whole(READINGS.named(home, name)) for name in due]):  # noqa: C419  Each is checked.
+            return inbox_readings(home, read_inbox(home), only)
+        tables = {site: _merged(home, site, files) for site, files in sorted(wanted.items())}
+    return {site: table for site, table in tables.items() if len(table)}
 
 
-def file_records(
-    home: Home, paths: Iterable[Path], sites: pd.DataFrame, site: str | None, step_minutes: int
-) -> dict[str, pd.DataFrame]:
+def site_folders(home: Home, inbox: Inbox) -> list[Path]:
+    return [_folder(home, site, files) for site, files in _files_by_site(inbox).items()]
+
+
+def file_readings(home: Home, paths: Iterable[Path], site: str | None) -> Tables:
     """The same for files from anywhere, where a bad one is an error. `site` is for those that name none."""
-    parts = defaultdict(list)
+    sites, parts = load_sites(home), []
     for path in paths:
         table, account = take_in(request_for(home, path, sites, site))
         if account.masked or account.left_out:
-            log.info("%s: %s", path, account.counts)
-        for name, rows in table.groupby("site"):
-            parts[str(name)].append(Part(rows, account.format == ERA5))
-    return _records(parts, step_minutes)
+            log.info("%s: %s", path, " ".join([account.counts, *account.doubts]))
+        parts.append(Part(table, account.format == ERA5))
+    return merged_by_site(parts, home.settings.data.step_minutes)
 
 
-def _records(parts: Mapping[str, Iterable[Part]], step_minutes: int) -> dict[str, pd.DataFrame]:
-    records = {site: merged(parts[site], step_minutes) for site in sorted(parts)}
-    return {site: record for site, record in records.items() if len(record)}
+def _files_by_site(inbox: Inbox) -> dict[str, list[InboxFile]]:
+    found = defaultdict(list)
+    for file in inbox.files:
+        for site in file.rows_of:
+            found[site].append(file)
+    return found
+
+
+def _folder(home: Home, site: str, files: list[InboxFile]) -> Path:
+    return SITE_READINGS.folder(
+        home, site, [(file.folder, file.sites) for file in files], home.settings.data.step_minutes
+    )
+
+
+def _merged(home: Home, site: str, files: list[InboxFile]) -> pd.DataFrame:
+    def write(draft: Path) -> None:
+        parts = (
+            Part(file.rows(home, site), file.account is not None and file.account.format == ERA5) for file in files
+        )
+        merged(parts, home.settings.data.step_minutes).reset_index().to_feather(
+            draft / _TABLE, compression="uncompressed"
+        )
+
+    return pd.read_feather(get_or_build(_folder(home, site, files), write) / _TABLE).set_index("time")
 
 
 def file_table(files: Iterable[InboxFile]) -> pd.DataFrame:
@@ -69,7 +91,7 @@ def file_table(files: Iterable[InboxFile]) -> pd.DataFrame:
                 "rows read": f"{account.rows_read:,}",
                 "rows left out": reasons(account.left_out) or "0",
                 "values masked": reasons(account.masked) or "0",
-                "notes": " ".join(account.notes),
+                "notes": " ".join(filter(None, [file.problem, *account.doubts, *account.notes])),
             }
         rows.append(row)
     columns = ["file", "status", "format", "rows read", "rows left out", "values masked", "notes"]

@@ -1,5 +1,6 @@
 """A home's sites, and what is known of their soil."""
 
+import logging
 from itertools import takewhile
 from pathlib import Path
 
@@ -10,14 +11,17 @@ from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.home import Home
 from soil_pipeline.sites import SITE_COLUMNS, check_sites, read_sites
 from soil_pipeline.sources.features import ENDINGS, read_site_features
-from soil_pipeline.storage import file_digest, fingerprint
-from soil_pipeline.tracking import Source
+from soil_pipeline.storage import Source, file_digest, fingerprint, keep_if_whole
 from soil_pipeline.workflow.record.cosore import present_cosore, with_cosore_sites
 from soil_pipeline.workflow.record.surveys import SURVEYED, Survey, surveys
-from soil_pipeline.workflow.soilformer.estimates import estimate_properties
+from soil_pipeline.workflow.soilformer.estimates import estimate_properties, present_table, stored_model, stored_table
+from soil_pipeline.workflow.stored import SITE_CONTEXT, get_or_build
+
+log = logging.getLogger(__name__)
 
 CONTEXT_COLUMNS = [*SURVEYED, "mlra"]
 OWN = "user"
+_CONTEXT = "context.parquet"
 
 
 def site_files(home: Home) -> list[Path]:
@@ -37,16 +41,44 @@ def load_sites(home: Home) -> pd.DataFrame:
     return with_cosore_sites(home, sites)
 
 
-def site_context(home: Home) -> pd.DataFrame:
-    """The sites as the network sees them, without asking any survey.
+def build_site_context(home: Home) -> Path:
+    """Fills each site's blanks from SSURGO, else SoilGrids, else SoilFormer, and stores the table.
 
-    A blank is filled from SSURGO, else SoilGrids, else SoilFormer. `<name>_source` says where each value came from,
-    and `<name>_lo` and `<name>_hi` hold an estimate's 90% interval.
+    `<name>_source` says where each value came from, and `<name>_lo` and `<name>_hi` hold an estimate's 90% interval.
     """
-    sites = _surveyed(load_sites(home), list(surveys(home).values()))
-    estimates = estimate_properties(home, sites)
-    _fill(sites, estimates, _estimator(home))
-    return sites.join(estimates.filter(regex="_(lo|hi)$"))
+    own, settings = load_sites(home), home.settings.soilformer
+    sites = _surveyed(own, list(surveys(home).values())).assign(row=_row_names(own))
+    model = None if settings.source == "none" else stored_model(home, present_table(home) or stored_table(home))
+
+    def write(draft: Path) -> None:
+        estimates = estimate_properties(model, sites, settings)
+        _fill(sites, estimates, _estimator(home))
+        sites.join(estimates.filter(regex="_(lo|hi)$")).to_parquet(draft / _CONTEXT)
+
+    folder = get_or_build(SITE_CONTEXT.folder(home, sites.to_csv(), model and model.name, settings), write)
+    SITE_CONTEXT.make_present(home, folder)
+    return folder
+
+
+def site_context(home: Home) -> pd.DataFrame:
+    """The sites as the network sees them. One whose row is newer than the stored table has no estimates yet."""
+    own, stored = load_sites(home), pd.DataFrame({"row": []})
+    if (folder := SITE_CONTEXT.present(home)) and keep_if_whole(folder):
+        stored = pd.read_parquet(folder / _CONTEXT)
+    rows = _row_names(own)
+    if rows.tolist() == stored["row"].tolist():
+        return stored.drop(columns="row")
+    newer = _surveyed(own, list(surveys(home).values())).assign(row=rows)[~rows.isin(stored["row"])]
+    if home.settings.soilformer.source != "none" and len(
+        blank := newer.loc[newer[SURVEYED].isna().any(axis=1), "site"]
+    ):
+        log.warning("Site %s lacks SoilFormer's estimates until the next `soil-pipeline run`.", listed(blank))
+    parts = [part for part in (stored, newer) if len(part)] or [newer]
+    return pd.concat(parts).set_index("row").loc[rows].reset_index(drop=True)
+
+
+def _row_names(sites: pd.DataFrame) -> pd.Series:
+    return pd.util.hash_pandas_object(sites.astype("str"), index=False).astype("str")
 
 
 def _estimator(home: Home) -> str:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from soil_pipeline.home import Home
 from soil_pipeline.sources import soilgrids, ssurgo
-from soil_pipeline.sources.cache import file_stamps, read_cache, write_cache
+from soil_pipeline.sources.cache import read_cache, write_cache
 from soil_pipeline.sources.features import mlra_at
 from soil_pipeline.sources.network import Outage, is_address, local_copy
-from soil_pipeline.storage import fingerprint
+from soil_pipeline.storage import stamp
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def surveys(home: Home) -> dict[str, Survey]:
     def cache(name: str, source: str = "") -> Path:
         """A local source may be a cut-out, or be edited, so it has a cache for each state of its files."""
         is_local = source and not is_address(source)
-        suffix = f"-{fingerprint(file_stamps(home.root / Path(source).expanduser()))}" if is_local else ""
+        suffix = f"-{stamp(home.root / Path(source).expanduser())}" if is_local else ""
         return home.state("surveys") / f"{name}{suffix}.parquet"
 
     def from_soilgrids(places: pd.DataFrame) -> list[pd.DataFrame]:

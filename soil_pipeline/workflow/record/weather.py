@@ -1,7 +1,8 @@
-"""The weather at a home's sites: ERA5, or generated."""
+"""The weather at a home's sites, from ERA5."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,55 +12,45 @@ from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.home import Home
 from soil_pipeline.sources.era5 import DATASETS, DAY, Era5Cache, Need, latest_day
 from soil_pipeline.sources.era5_channels import ERA5_CHANNELS, HOUR
-from soil_pipeline.storage import fingerprint
+from soil_pipeline.storage import Source
 from soil_pipeline.traces.align import on_step
 from soil_pipeline.traces.quality import mask_impossible
-from soil_pipeline.tracking import Source
-from soil_pipeline.workflow.record.assembly import Records, field_records, joined
-from soil_pipeline.workflow.record.simulation import generated_records
+from soil_pipeline.traces.record import Tables
 from soil_pipeline.workflow.record.site_table import load_sites
 
+LACKS_ERA5 = "lacks ERA5. Materialize `era5_weather`, or use `soil-pipeline run`."
 DEFAULT_YEARS = 3
 LEAD_IN = 30 * DAY  # The network's longest memory, so that it is warm at the first reading.
 
 
-def download_era5(home: Home, names: Collection[str]) -> dict[str, pd.DataFrame]:
-    """Fills the cache for the named sites, and returns each one's hours."""
+class Weather(NamedTuple):
+    tables: Tables
+    sources: Sequence[Source] = ()
+    notes: Sequence[str] = ()
+
+
+def download_era5(home: Home, names: Collection[str], readings: Tables) -> dict[str, pd.DataFrame]:
+    """Fills the cache for the named sites, which have those readings, and returns each one's hours."""
     sites, cache = load_sites(home), _cache(home)
-    needs = [need for need in _needs(home, sites, field_records(home, sites)) if need.site in names]
+    needs = _needs(home, sites[sites["site"].isin(names)], readings)
     with home.lock("era5"):
         cache.fill(needs)
     return {need.site: cache.hours(need) for need in needs}
 
 
-def weather_records(home: Home, sites: pd.DataFrame, readings: Records) -> tuple[Records, list[Source]]:
-    """Each site's weather on the step, and its source. Nothing is downloaded."""
-    if home.settings.data.weather == "generated":
-        return generated_records(home, sites), [Source("generated weather", fingerprint(home.settings.simulation))]
-    if home.settings.data.weather == "none":
-        return {}, []
-    cache, needs = _cache(home), _needs(home, sites, readings)
-    if lacking := [need.site for need in needs if len(cache.overdue(need))]:
-        raise SoilError(f"Site {listed(lacking)} lacks ERA5. Materialize `era5_weather`, or use `soil-pipeline run`.")
-    records, digest = _cached_records(cache, needs, home.settings.data.step_minutes), hashlib.sha256()
-    for record in records.values():
-        digest.update(pd.util.hash_pandas_object(record).to_numpy())
-    return records, [Source(DATASETS[home.settings.era5.dataset], digest.hexdigest()[:16])] if records else []
-
-
-def with_cached_era5(home: Home, sites: pd.DataFrame, records: Records, step_minutes: int) -> Records:
-    """Adds what ERA5 the cache has from the first to the last step of each record. Nothing is downloaded."""
-    if home.settings.data.weather != "era5":
-        return records
-    step = pd.Timedelta(minutes=step_minutes)
-    needs = [
-        Need(site, *place, pd.date_range(steps[0].floor("h"), steps[-1] + step, freq="h", unit="s"))
-        for site, place in _places(home, sites).items()
-        if site in records and len(steps := records[site].index)
-    ]
-    weather = _cached_records(_cache(home), needs, step_minutes)
-    return joined(
-        records, {site: rows[records[site].index[0] : records[site].index[-1]] for site, rows in weather.items()}
+def cached_era5(home: Home, sites: pd.DataFrame, readings: Tables) -> Weather:
+    """What the cache has of the hours that these sites need."""
+    cache, needs, digest = _cache(home), _needs(home, sites, readings), hashlib.sha256()
+    hours = {need.site: cache.hours(need)[ERA5_CHANNELS].dropna(how="all").reset_index() for need in needs}
+    step_minutes = home.settings.data.step_minutes
+    tables = {site: on_step(mask_impossible(rows), step_minutes) for site, rows in hours.items() if len(rows)}
+    for table in tables.values():
+        digest.update(pd.util.hash_pandas_object(table).to_numpy())
+    lacking = [need.site for need in needs if len(cache.overdue(need))]
+    return Weather(
+        tables,
+        [Source(DATASETS[home.settings.era5.dataset], digest.hexdigest()[:16])] if tables else [],
+        [f"Site {listed(lacking)} {LACKS_ERA5}"] if lacking else [],
     )
 
 
@@ -67,13 +58,8 @@ def _cache(home: Home) -> Era5Cache:
     return Era5Cache(home.state("era5"), home.settings.era5)
 
 
-def _cached_records(cache: Era5Cache, needs: list[Need], step_minutes: int) -> Records:
-    hours = {need.site: cache.hours(need)[ERA5_CHANNELS].dropna(how="all").reset_index() for need in needs}
-    return {site: on_step(mask_impossible(rows), step_minutes) for site, rows in hours.items() if len(rows)}
-
-
-def _places(home: Home, sites: pd.DataFrame) -> dict[str, tuple[float, float]]:
-    places = {row.site: (row.lat, row.lon) for row in sites.itertuples()}
+def _places(home: Home) -> dict[str, tuple[float, float]]:
+    places = {row.site: (row.lat, row.lon) for row in load_sites(home).itertuples()}
     if unknown := home.settings.era5.points.keys() - places.keys():
         raise SoilError(
             f"era5.points in soil.toml names site {listed(unknown)}, which is not in sites.csv. Correct it."
@@ -81,9 +67,9 @@ def _places(home: Home, sites: pd.DataFrame) -> dict[str, tuple[float, float]]:
     return places | home.settings.era5.points
 
 
-def _needs(home: Home, sites: pd.DataFrame, readings: Mapping[str, pd.DataFrame]) -> list[Need]:
-    places = _places(home, sites)
-    needs = (Need(site, *place, wanted_hours(home.settings.era5, readings.get(site))) for site, place in places.items())
+def _needs(home: Home, sites: pd.DataFrame, readings: Tables) -> list[Need]:
+    places = _places(home)
+    needs = (Need(site, *places[site], wanted_hours(home.settings.era5, readings.get(site))) for site in sites["site"])
     return [need for need in needs if len(need.hours)]
 
 

@@ -1,6 +1,7 @@
 """The two `soilformer` commands. They need no home."""
 
 import logging
+import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 from soil_pipeline.channels import Origin
 from soil_pipeline.config.soilformer import Size, SoilFormerSettings
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.export import check_ending, write_table
+from soil_pipeline.export import output_path, saved
 from soil_pipeline.home import PathLike
 from soil_pipeline.soilformer.features import SoilTable
 from soil_pipeline.soilformer.findings import CARD, FILES, Findings
@@ -72,8 +73,9 @@ def fill_table(table: PathLike | pd.DataFrame, model: PathLike, out: PathLike | 
 
     A number gets `<column>_lo` and `<column>_hi`, a 90% interval, and a class gets `<column>_probability`.
     """
-    target = None if out is None else Path(out).expanduser()
-    check_ending(target)
+    target = output_path(
+        out, inputs=[Path(each).expanduser() for each in (table, model) if isinstance(each, str | os.PathLike)]
+    )
     from soil_pipeline.soilformer.filling import fill
     from soil_pipeline.soilformer.model import SoilFormer
 
@@ -84,12 +86,8 @@ def fill_table(table: PathLike | pd.DataFrame, model: PathLike, out: PathLike | 
         filled = fill(trained, table.reset_index(drop=True), Path("the table")).set_axis(table.index)
     else:
         path = Path(table).expanduser()
-        if target is not None and target.exists() and path.exists() and target.samefile(path):
-            raise SoilError(f"{target} is the table itself, and its blanks would be lost. Name another output.")
         filled = fill(trained, read_to_fill(path, trained.photo_columns), path).reset_index(drop=True)
-    if target is not None:
-        write_table(filled, target)
-    return filled
+    return saved(filled, target)
 
 
 def account_of(table: SoilTable) -> str:
