@@ -31,6 +31,9 @@ CHANNELS = {
     "soc": Quantity("soil organic carbon", "g C/m²", "g m-2", 0, 200_000),
 }
 
+# On a step of over an hour: the share of the step that its flux readings stand for.
+READ_SHARE = "flux_share"
+
 NOISY = "_noisy"  # Ends the name of a simulated instrument's view of a channel.
 
 # The network's optional static inputs.

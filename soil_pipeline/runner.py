@@ -86,7 +86,11 @@ def _materialize(home: Home, names: Sequence[str]) -> None:
                 wait_for_pool(instance, home)
             log.info("Bringing %s up to date.", ", ".join(asset.to_user_string() for asset in assets))
             tags = spanning(keys) if keys else {}
-            result = job.execute_in_process(_QUIET, instance, asset_selection=assets, tags=tags)
+            try:
+                result = job.execute_in_process(_QUIET, instance, asset_selection=assets, tags=tags)
+            except dg.DagsterExecutionInterruptedError:
+                log.info("\nStopped. Finished work is kept, and the next run goes on from there.")
+                raise KeyboardInterrupt from None
             for check in result.get_asset_check_evaluations():
                 if not check.passed:
                     log.warning("Check '%s' failed. %s", check.check_name, check.description or "")

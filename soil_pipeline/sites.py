@@ -10,7 +10,7 @@ from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.tables import numbers, read_table, times
 from soil_pipeline.tables.clocks import zone_named
 
-TEXT_COLUMNS = ("site", "group", "timezone", "land_cover", "mlra", "properties_source")
+TEXT_COLUMNS = ("site", "group", "treatment", "block", "timezone", "land_cover", "mlra", "properties_source")
 DEPLOYMENT_COLUMNS = ("site", "deployed_at", "colonized_at", "mbc_init")
 _RANGES = {"lat": (-90.0, 90.0), "lon": (-180.0, 360.0)} | {
     name: (quantity.low, quantity.high) for name, quantity in PROPERTIES.items()

@@ -12,7 +12,7 @@ from soil_pipeline import SoilError
 from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.reports.validation import diagnose
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.model import folds
+from soil_pipeline.workflow import stored
 from soil_pipeline_tests.homes import SITES, command, measured_home, readings
 
 
@@ -93,15 +93,15 @@ def test_the_command_and_the_registered_model_predict_alike(finished_home, tmp_p
 
 
 def test_a_retry_reuses_the_finished_folds(tmp_path, monkeypatch):
-    home, sealed = measured_home(tmp_path, model={"steps": 2, "members": 1}), folds.sealed
+    home, sealed = measured_home(tmp_path, model={"steps": 2, "members": 1}), stored.sealed
 
     def fail_on_the_second(folder):
-        if any(folder.parent.iterdir()):
+        if folder.parent.name == "folds" and any(folder.parent.iterdir()):
             raise OSError("no space left")
         return sealed(folder)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="no space"):
-        patch.setattr(folds, "sealed", fail_on_the_second)
+        patch.setattr(stored, "sealed", fail_on_the_second)
         soil_pipeline.cv("loso", home)
     (first,) = home.state("folds").iterdir()
     written = first.stat().st_mtime_ns

@@ -16,6 +16,7 @@ from soil_pipeline.workflow.model.champion import choose_champion
 from soil_pipeline.workflow.model.decisions import history
 from soil_pipeline.workflow.model.promotion_section import sections
 from soil_pipeline.workflow.model.training import final_result, train_and_register
+from soil_pipeline.workflow.record.inbox import read_inbox
 from soil_pipeline.workflow.record.trace_store import build_traces, present_traces
 from soil_pipeline_tests.homes import command, configure, measured_home, readings
 
@@ -26,6 +27,7 @@ def retrain(home, seed=0, **tables):
     """Trains with these settings, and returns the number of the champion after that."""
     model = {"steps": 20, "members": 1, "seed": seed}
     home = configure(home.root, model=model, inbox={"settle_seconds": 0}, **tables)
+    read_inbox(home)
     build_traces(home)
     train_and_register(home, Tracker(home))
     return choose_champion(home, Tracker(home)).number

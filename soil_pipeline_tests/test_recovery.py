@@ -1,11 +1,13 @@
 """Nothing is lost: kills, races, a full disk, damage, and homes that move."""
 
 import json
+import os
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import dagster as dg
 import pandas as pd
@@ -184,3 +186,20 @@ def test_prune_keeps_what_registered_models_and_the_graph_need(copy, new_reading
     Tracker(copy).client.delete_model_version("soil-flux", "1")
     soil_pipeline.prune(copy)
     assert (stored("traces"), stored("models")) == ({present}, set())
+
+
+def test_ctrl_c_ends_a_training_in_a_line(tmp_path):
+    home = measured_home(tmp_path / "home", model={"steps": 5000})
+    with Processes(tmp_path) as processes:
+        run = processes.start("run", [*RUN, home.root], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        processes.wait_until(lambda: "Training" in processes.log("run"))
+        time.sleep(1)
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait(30) == 130
+    assert "Stopped." in processes.log("run") and "Traceback" not in processes.log("run")
+
+
+def test_a_trial_leaves_the_homes_metrics_alone(copy):
+    before = (copy.reports / "metrics.csv").read_text()
+    assert set(soil_pipeline.cv("random", copy, attention=False)["trial"]) == {"attention=False"}
+    assert (copy.reports / "metrics.csv").read_text() == before

@@ -13,6 +13,9 @@ from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
 from soil_pipeline.storage import published, writing_to
 
+# A command's output belongs in its terminal. Capturing it takes four processes a run, which print on Ctrl-C.
+_NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+
 
 def instance_folder(home: Home) -> Path:
     """The value of DAGSTER_HOME for this home. Users may edit the dagster.yaml in it.
@@ -38,6 +41,6 @@ def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
     with writing_to(home.root):
         with home.lock("dagster"):
-            instance = dg.DagsterInstance.from_config(str(instance_folder(home)))
+            instance = dg.DagsterInstance.local_temp(str(instance_folder(home)), {"compute_logs": _NO_CAPTURE})
         with instance:
             yield instance

@@ -91,7 +91,7 @@ def _cumulative_carbon(
     """In g C/m² by each step's end. `draws` is [draw, member, day]; within a day the bounds follow the flux."""
     carbon = np.cumsum(flux, dtype=float) * step_minutes * CARBON_PER_MINUTE
     ends = np.append(0, carbon[np.searchsorted(day, np.arange(day[-1] + 1), side="right") - 1])
-    totals = draws.cumsum(axis=-1) + 1e-9
+    totals = draws.cumsum(axis=-1).clip(min=1e-9)
     totals *= (totals.mean(axis=0) / totals.mean(axis=(0, 1))) ** (_widening(totals.shape[1]) - 1)
     bounds = np.quantile(totals, [QUANTILES["_lo"], QUANTILES["_hi"]], axis=(0, 1))
     low, high = (np.interp(carbon, ends, np.append(0, bound)) for bound in bounds)

@@ -10,7 +10,7 @@ from soil_pipeline.forecast.arms import Arms, lead_days
 from soil_pipeline.traces.traceset import TraceSet
 
 # How far the median R² under the forecast may lie below that under the observed drivers.
-TOLERANCES = {"zero_shot": 0.05, "fine_tuned": 0.02}
+TOLERANCES = {"zero_shot": 0.05, "fine_tuned": 0.02, "calibrated": 0.05}
 RIVALS = ("climatology", "persistence")
 
 

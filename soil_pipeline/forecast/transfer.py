@@ -45,6 +45,8 @@ def run_transfer(
             if (fold, arm) in tuned:
                 adapted = _flux(replace(model, weights=tuned[fold, arm]), getattr(arms, arm))
                 scores.append(("fine_tuned", arm, fold, *_score(arms, *adapted)))
+        for arm, calibrated in _calibrated(model, arms).items():
+            scores.append(("calibrated", arm, fold, *_score(arms, getattr(arms, arm), calibrated)))
         errors += _daily_errors(arms, {arm: flux[arm] for arm in ("forecast", *RIVALS, "observed")})
     table = pd.DataFrame(scores, columns=["stage", "arm", "fold", *Score._fields])
     return Transfer(table, by_lead_week(pd.concat(errors)))
@@ -96,6 +98,18 @@ def _sample(traces: TraceSet, most: int) -> TraceSet:
 
 def _flux(model: FluxModel, traces: TraceSet) -> tuple[TraceSet, np.ndarray]:
     return traces, model.outputs(traces)["flux"]
+
+
+def _calibrated(model: FluxModel, arms: Arms) -> dict[str, np.ndarray]:
+    """Each arm's flux as the outlook gives it: calibrated on the readings before each start, and on no others."""
+    parts = [getattr(arms, arm) for arm in ARMS]
+    traces = concatenate(parts)
+    traces = replace(traces, channels={name: values for name, values in traces.channels.items() if name != "flux"})
+    flux = np.empty(traces.bounds[-1], np.float32)
+    for start in np.unique(starts := traces.about["forecast_start"]):
+        known = arms.history.before(start, set(traces.about["site"][starts == start]))
+        flux[traces.per_step(starts == start)] = model.predict(traces.select(starts == start), known)["flux"]
+    return dict(zip(ARMS, np.split(flux, np.cumsum([part.bounds[-1] for part in parts])), strict=False))
 
 
 def _score(arms: Arms, traces: TraceSet, flux: np.ndarray) -> Score:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import CHANNELS, PROPERTIES, Origin, drivers_of
+from soil_pipeline.channels import CHANNELS, PROPERTIES, READ_SHARE, Origin, drivers_of
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.errors import SoilError
 from soil_pipeline.tables.clocks import usual_spacing
@@ -38,7 +38,19 @@ def on_step(readings: pd.DataFrame, step_minutes: int) -> pd.DataFrame:
         seconds = (seconds[:, None] + starts).ravel()
         order = np.argsort(seconds, kind="stable")
         table = table.join(_by_step(seconds[order], {name: pieces[name][order] for name in long}, step), how="outer")
-    return table[list(channels)].dropna(how="all")
+    table = table[list(channels)].dropna(how="all")
+    if step > 3600 and "flux" in channels:
+        read = readings["time"].to_numpy("datetime64[s]")[np.isfinite(channels["flux"])]
+        table[READ_SHARE] = _read_shares(read, step)
+    return table
+
+
+def _read_shares(time: np.ndarray, step: int) -> pd.Series:
+    """A reading stands for its hour or, in a regular series, for the time up to the next."""
+    spacing, regular = usual_spacing(time)
+    stands_for = spacing if regular and 3600 < spacing <= step else 3600
+    hours = pd.DatetimeIndex(time).floor("h").unique()
+    return (hours.floor(f"{step}s").value_counts() * stands_for / step).clip(upper=1).astype("float32")
 
 
 def _spread(name: str, seconds: np.ndarray, values: np.ndarray, spacing: int, count: int) -> np.ndarray:

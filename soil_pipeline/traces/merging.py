@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import CHANNELS
+from soil_pipeline.channels import CHANNELS, READ_SHARE
 from soil_pipeline.tables.clocks import usual_spacing
 from soil_pipeline.traces.align import on_step
 from soil_pipeline.traces.quality import stuck
@@ -54,7 +54,7 @@ def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
         ranked[rank].append(on_step(_joined(tables), step_minutes))
     means = [pd.concat(ports).groupby("time").mean() if ports[1:] else ports[0] for ports in ranked.values()]
     record = reduce(pd.DataFrame.combine_first, means)
-    return record[[name for name in CHANNELS if name in record]].astype("float32")
+    return record[[name for name in (*CHANNELS, READ_SHARE) if name in record]].astype("float32")
 
 
 def _ports(rows: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:

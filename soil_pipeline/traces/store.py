@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from soil_pipeline.channels import CHANNELS, NOISY, PROPERTIES, Origin
+from soil_pipeline.channels import CHANNELS, NOISY, PROPERTIES, READ_SHARE, Origin, Quantity
 from soil_pipeline.storage import fingerprint, verify
 from soil_pipeline.traces.traceset import TraceSet
 
 _CHUNK_STEPS = 2**20
 _TEXTS = ("trace", "site", "group")
 _CHANNELS = CHANNELS | {name + NOISY: quantity for name, quantity in CHANNELS.items()}
+_CHANNELS[READ_SHARE] = Quantity("share of the step with flux readings", "", "1", 0, 1)
 _ATTRIBUTES = {
     name: {"long_name": quantity.long_name, "units": quantity.cf_unit}
     for name, quantity in (_CHANNELS | PROPERTIES).items()

@@ -27,5 +27,6 @@ def out_of_range(traces: TraceSet) -> dict[str, int]:
     counts = {
         name: int(((values < CHANNELS[name].low) | (values > CHANNELS[name].high)).sum())
         for name, values in traces.channels.items()
+        if name in CHANNELS
     }
     return {name: count for name, count in counts.items() if count}

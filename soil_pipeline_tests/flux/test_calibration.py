@@ -72,7 +72,9 @@ def test_any_possible_readings_give_an_ordered_interval(model, flux, hours, t_so
     table = TABLE.head(hours).assign(t_soil=t_soil, theta_soil=theta_soil, flux=np.nan)
     table.loc[np.arange(len(flux)) * (hours // 5), "flux"] = flux
     estimate = model.estimate(traces_of(table))
-    bounds = np.array([np.zeros(hours), *(estimate.outputs[name] for name in ("flux_lo", "flux", "flux_hi"))])
+    bounds = np.array(
+        [np.minimum(table["flux"].fillna(0), 0), *(estimate.outputs[name] for name in ("flux_lo", "flux", "flux_hi"))]
+    )
     assert np.isfinite(bounds).all()
     assert (np.diff(bounds, axis=0) >= 0).all()
     assert np.isfinite(estimate.carbon(np.zeros(hours, int))).all()
@@ -109,10 +111,25 @@ def test_inputs_outside_training_are_named(model):
     assert model.outside_training(traces_of(TABLE.assign(theta_soil=0.9))) == {"field": ["theta_soil"]}
 
 
-def test_the_exponential_mean_is_pandas():
-    (trace,) = conditions_of(traces_of(TABLE.drop(range(100, 400))), "sensor")
-    expected = pd.Series(trace.temperature).ewm(alpha=1 - np.exp(-1 / 4)).mean().where(trace.driven)
-    np.testing.assert_allclose(trace.usual(trace.temperature, 4), expected, rtol=1e-5)
+def test_noise_about_zero_sums_as_the_readings_do(model):
+    noise = np.random.default_rng(0).normal(0.02, 0.3, 960)
+    table = TABLE.head(960).assign(flux=noise)
+    (whole,) = carbon_totals(model.estimate(traces_of(table)), {"field": UTC}, ["all"])["all"].itertuples()
+    assert whole.total == pytest.approx(noise.sum() * GRAMS_PER_HOUR, rel=1e-4)
+    assert whole.total_lo < whole.total < whole.total_hi < 1
+    gappy = table.assign(flux=table["flux"].where(np.arange(960) % 240 < 120))
+    assert model.predict(traces_of(gappy))["flux"].mean() < 0.06  # Raised to zero, the readings' mean is 0.13.
+
+
+def test_one_visit_is_not_a_measured_day():
+    daily = base_model("sensor", 1440)
+    visited = daily.estimate(
+        traces_of(TABLE.assign(flux=TABLE["flux"].iloc[np.arange(12) * 288 + 6]), step_minutes=1440)
+    )
+    (whole,) = carbon_totals(visited, {"field": UTC}, ["all"])["all"].itertuples()
+    assert whole.measured == 0
+    assert whole.total_lo < TRUE.sum() * GRAMS_PER_HOUR < whole.total_hi
+    assert daily.predict(traces_of(TABLE, step_minutes=1440))["measured"].mean() > 0.95
 
 
 def test_totals_follow_local_days_and_say_what_they_cover(model):

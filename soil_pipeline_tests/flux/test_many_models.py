@@ -11,7 +11,7 @@ from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.config.simulation import SimulationSettings
 from soil_pipeline.device import best_device
 from soil_pipeline.flux import inference
-from soil_pipeline.flux.network import feed, layers, passes, training
+from soil_pipeline.flux.network import feed, layers, passes, recurrence, training
 from soil_pipeline.flux.network.features import make_examples
 from soil_pipeline.flux.network.layers import FluxNetwork, Shape
 from soil_pipeline.flux.network.loss import loss_terms
@@ -91,6 +91,15 @@ def test_outputs_and_gradients_agree_with_torchs_lstm_in_float64(models, steps, 
     assert max(map(relative_error, results(lstm_layer, single), expected)) < 1e-5
     with tensor_cores():
         assert max(map(relative_error, results(lstm_layer, single), expected)) < 5e-3
+
+
+def test_without_a_c_compiler_the_recurrence_is_not_fused(monkeypatch):
+    monkeypatch.setattr(recurrence, "find_spec", lambda name: name)
+    monkeypatch.setenv("CC", "cc")
+    assert recurrence.can_fuse.__wrapped__()
+    monkeypatch.delenv("CC")
+    monkeypatch.setenv("PATH", "")
+    assert not recurrence.can_fuse.__wrapped__()
 
 
 def test_a_ragged_masked_batch_agrees_too(examples, monkeypatch):

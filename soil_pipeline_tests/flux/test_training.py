@@ -92,3 +92,13 @@ def test_colonization_is_learned_from_the_users_dates():
     model = fit(traces, steps=300)[1]
     date = colonization_dates(traces, model.outputs(traces))[traces.about["site"] == "east"][0]
     assert abs(date - np.datetime64("2022-11-30")) < np.timedelta64(3, "D")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_lab_samples_scale_their_head(seed):
+    table = readings("north", days=1500).assign(mbc=np.nan)
+    table.loc[table.index[1000::2400], "mbc"] = np.linspace(80, 120, 15)
+    traces, settings = traces_of(table), replace(SETTINGS, steps=40, seed=seed)
+    ((_, trained),) = fit_models(traces, [Splitter(traces, settings).final()], settings, train_all)
+    mbc = trained.outputs(traces)["mbc"]
+    assert 85 < mbc.mean() < 115 and mbc.std() > 0

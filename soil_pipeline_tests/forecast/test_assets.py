@@ -78,7 +78,7 @@ def test_the_forecasts_store_has_the_schema_of_any_other(demo):
 
 def test_every_arm_is_scored_on_the_same_hours_and_logged(demo):
     transfer, tracker = stored_transfer(demo), Tracker(demo)
-    assert transfer.scores["n"].tolist() == [3 * 42 * 24] * 2 * 2 * 3
+    assert transfer.scores["n"].tolist() == [3 * 42 * 24] * 2 * 3 * 3
     assert transfer.scores["r2"].nunique() == len(transfer.scores)
     (run,) = tracker.client.search_runs([tracker.experiment_id], "run_name = 'transfer test (stand-in)'")
     assert run.data.metrics["fine_tuned_forecast_r2"] == pytest.approx(transfer.verdicts[1].forecast_r2)
@@ -90,6 +90,7 @@ def test_every_arm_is_scored_on_the_same_hours_and_logged(demo):
 
 def test_the_checks_report_the_verdicts(demo):
     with open_instance(demo) as instance:
+        assert {each.stage for each in stored_transfer(demo).verdicts} == {"zero_shot", "fine_tuned", "calibrated"}
         for verdict in stored_transfer(demo).verdicts:
             key = dg.AssetCheckKey(dg.AssetKey("dlesym_transfer"), verdict.stage)
             check = instance.get_latest_asset_check_evaluation_record(key).evaluation

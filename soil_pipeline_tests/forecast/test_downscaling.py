@@ -197,5 +197,5 @@ def test_a_refused_file_of_the_history_is_named(station, tmp_path, caplog):
     home = home_with(tmp_path)
     (home.inbox / "notes.csv").write_text("a,b\n1,2\n")
     soil_pipeline.downscale(perfect(station, tmp_path / "f.nc"), home)
-    assert "Left out of the sites' history" in caplog.text
+    assert "The results lack inbox/notes.csv" in caplog.text
     assert "notes.csv" in caplog.text

@@ -127,3 +127,14 @@ def test_the_real_forecast(real_data, tmp_path):
         shifted = saved(file.assign_coords(step=file["step"].values + 6), tmp_path / "f.nc")
     first = read_forecast(shifted, sites, "nearest")["t_air"][0, 0, 0] + 273.15
     assert np.allclose(first, [238.4, 275.3, 299.5], atol=0.06)
+
+
+def test_sums_are_read_under_the_names_of_earth2studio_1(tmp_path):
+    file = forecast(tp06=None, **{"tp:sum:12h": 0.006, "ssrd:sum:6h": 6 * 3600 * 150.0})
+    found = read_forecast(saved(file, tmp_path / "f.nc"), SITES)
+    assert np.allclose(found["precip"], 0.5) and np.allclose(found["ssrd"], 150)
+
+
+def test_rain_of_an_unknown_period_is_named(tmp_path, caplog):
+    assert "precip" not in read_forecast(saved(forecast(tp06=None, tp=0.006), tmp_path / "f.nc"), SITES)
+    assert "'tp' is not read" in caplog.text

@@ -32,7 +32,7 @@ def history():
 def at_sites(tmp_path_factory, history):
     soil = 285 + np.arange(MEMBERS)[:, None, None] + np.arange(4 * DAYS + 1) / 4
     file = forecast(starts=[START], days=DAYS, members=MEMBERS, nside=2, stl1=soil, swvl1=0.3, tp06=0.006)
-    return read_forecast(saved(file, tmp_path_factory.mktemp("traces") / "f.nc"), history.sites)
+    return read_forecast(saved(file, tmp_path_factory.mktemp("traces") / "f.nc"), history.whole.sites)
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +65,8 @@ def test_the_control_has_the_same_days_in_another_order(arms):
 
 
 def test_the_rivals_know_only_the_past(arms, history):
-    past = {site: record[record.index < START] for site, record in history.records.items()}
-    blind = replace(arms, history=replace(history, records=past))
+    past = {site: record[record.index < START] for site, record in history.whole.tables.items()}
+    blind = replace(arms, history=History(replace(history.whole, tables=past)))
     for rival in ("climatology", "persistence"):
         assert np.array_equal(getattr(blind, rival).channel("t_soil"), getattr(arms, rival).channel("t_soil"))
     assert np.array_equal(arms.persistence.channel("t_soil")[24 * 14 : 24 * 15], past["young"]["t_soil"][-24:])
@@ -81,7 +81,7 @@ def test_skill_is_that_of_the_members_mean_and_spread(arms):
 
 @pytest.mark.parametrize("minutes", [30, 60, 360])
 def test_rain_and_warmth_are_the_same_on_any_step(at_sites, history, minutes):
-    bare = replace(history, records={}, settings=DataSettings(step_minutes=minutes))
+    bare = History(replace(history.whole, tables={}, settings=DataSettings(step_minutes=minutes)))
     traces = forecast_traces(at_sites, bare, [], "sensor")
     assert traces.bounds[-1] == 2 * MEMBERS * DAYS * 1440 / minutes
     assert traces.channel("precip").sum() == pytest.approx(2 * MEMBERS * DAYS * 24, rel=1e-4)
@@ -89,6 +89,8 @@ def test_rain_and_warmth_are_the_same_on_any_step(at_sites, history, minutes):
 
 
 def test_hybrid_mode_invents_no_probe(at_sites, history):
-    traces = forecast_traces(at_sites, replace(history, records={"young": history.record("young")}), [], "hybrid")
+    traces = forecast_traces(
+        at_sites, History(replace(history.whole, tables={"young": history.record("young")})), [], "hybrid"
+    )
     assert np.array_equal(np.isfinite(traces.channel("t_soil")), traces.per_step(traces.about["site"] == "young"))
     assert np.isfinite(traces.channel("t_soil_era5")).all()

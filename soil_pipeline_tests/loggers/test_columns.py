@@ -49,7 +49,7 @@ def test_a_header_from_a_windows_spreadsheet_keeps_its_units(read):
     assert channels(table) == pytest.approx({"t_soil": 20, "flux": 2})
 
 
-@pytest.mark.parametrize("name", ["SoilT_Max", "FCO2_R2", "CH4 flux", "flux_lo", "VWC_QC", "Rs", "Temp", "PTemp_C"])
+@pytest.mark.parametrize("name", ["SoilT_Max", "FCO2_R2", "CH4 flux", "flux_sd", "VWC_QC", "Rs", "Temp", "PTemp_C"])
 def test_lookalikes_are_not_read(read, name):
     assert channels(read(one_row(f"{name};rain", "1;0"))) == {"precip": 0}
 

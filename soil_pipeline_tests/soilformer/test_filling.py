@@ -165,7 +165,7 @@ def test_no_file_of_the_user_is_overwritten(model, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(SoilError, match="would replace"):
         train_soilformer(table, tmp_path)
-    with pytest.raises(SoilError, match="the table itself"):
+    with pytest.raises(SoilError, match="is an input"):
         fill_table(table, model, table)
 
 

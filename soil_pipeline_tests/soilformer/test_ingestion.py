@@ -1,5 +1,6 @@
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -146,8 +147,12 @@ def test_file_names_are_settings(tmp_path):
 @pytest.fixture
 def hub(tmp_path):
     """A loopback server with the part of Hugging Face's interface that a download uses."""
-    root, commit, requests = write_release(tmp_path / "hub" / "fusion").parent, "a" * 40, []
-    (root / "sources.zip").write_text("large")
+    root, commit, requests = write_release(fusion := tmp_path / "hub" / "datasets" / "fusion").parents[1], "a" * 40, []
+    (fusion / "tabular_data.csv").rename(fusion / "data_table.csv")
+    (fusion / "photo_map.json").write_text(json.dumps({"none": ["named.jpg"]}))
+    for name in ("sources.zip", "datasets/raster.tif", "datasets/other.csv", "datasets/fusion/unnamed.jpg"):
+        (root / name).write_text("large")
+    (fusion / "named.jpg").write_text("photo")
     files = [path.relative_to(root).as_posix() for path in root.rglob("*.*")]
 
     class Hub(BaseHTTPRequestHandler):
@@ -185,8 +190,9 @@ def test_a_release_is_downloaded_once(hub, tmp_path):
     endpoint, requests = hub
     settings = SoilFormerSettings(repository="soil/mega", endpoint=endpoint)
     release.download(settings, tmp_path / "copy")
-    assert len(ingest(tmp_path / "copy", settings).features) == 4
-    assert not any("sources.zip" in path for path in requests)
+    assert len(ingest(tmp_path / "copy", replace(settings, photos=False)).features) == 3
+    fetched = {path.split("/")[-1] for path in requests if "/resolve/" in path}
+    assert fetched == {"data_table.csv", "tabular_meta.json", "photo_map.json", "named.jpg"}
     requests.clear()
     release.download(settings, tmp_path / "copy")
     assert not requests

@@ -30,6 +30,7 @@ def repository(tmp_path_factory):
     shutil.rmtree(write_dataset(datasets / "d7_EMPTY", 30) / "data")
     (write_dataset(datasets / "d8_DAMAGED", 31) / "data" / "data.RDS").write_bytes(b"\x1f\x8b cut")
     write_dataset(datasets / "d20191214_PANG", 32)
+    write_dataset(datasets / "TEST_custom", 34)
     write_dataset(root / "tests" / "d9_TEST", 33)
     shutil.make_archive(root.parent / "archive", "zip", root.parent, root.name)
     return root

@@ -254,6 +254,18 @@ def test_new_files_get_the_cached_weather_of_their_own_period(home_with, cds):
     download(home := home_with())
     record = readings("a", "2024-06-10", days=2).set_index("time")[["flux"]]
     joined = home_record(home, read_inbox(home), over={"a": record}).tables["a"]
-    assert joined.index.equals(record.index)
-    assert 24 <= joined["t_soil_era5"].count() <= 48
+    assert joined.loc[record.index, "t_soil_era5"].count() == 24
     assert len(cds.requests) == 1
+
+
+def test_jobs_over_the_queue_limit_wait_their_turn(home_with, cds):
+    cds.most_queued = 1
+    hours = download(home_with("a,42,-93 b,43,-93 c,44,-93 d,45,-93"))
+    assert [table["theta_soil_era5"].count() for table in hours.values()] == [240] * 4
+    assert len(cds.rejected) == 3
+
+
+def test_a_queue_that_stays_full_is_named(home_with, cds):
+    cds.most_queued = 0
+    with pytest.raises(SoilError, match="keeps rejecting"):
+        download(home_with(deadline_minutes=0.002))

@@ -11,7 +11,7 @@ from soil_pipeline import SoilError
 from soil_pipeline.config.sources import SurveySettings
 from soil_pipeline.sources import soilgrids, ssurgo
 from soil_pipeline.workflow.record import surveys
-from soil_pipeline.workflow.record.site_table import load_sites, run_survey, site_context
+from soil_pipeline.workflow.record.site_table import build_site_context, load_sites, run_survey, site_context
 from soil_pipeline_tests.homes import configure
 from soil_pipeline_tests.sources import soils
 from soil_pipeline_tests.sources.servers import IMPATIENT, Reply, SoilDataAccess
@@ -58,6 +58,7 @@ def test_each_value_comes_from_the_first_source_that_has_it(home_with):
 def test_soilformer_estimates_what_is_left_with_an_interval(tmp_path):
     (tmp_path / "sites.csv").write_text("site,lat,lon,clay_pct,properties_source\na,41.5,-93,20,typical\n")
     home = configure(tmp_path, soilformer={"source": "simulated", "steps": 10, "members": 1})
+    build_site_context(home)
     site = site_context(home).iloc[0]
     assert (site["clay_pct"], site["clay_pct_source"]) == (20, "typical")
     assert site["ph_source"] == "SoilFormer estimate from simulated soils"

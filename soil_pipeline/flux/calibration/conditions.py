@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import InputMode
+from soil_pipeline.channels import READ_SHARE, InputMode
 from soil_pipeline.flux.network.features import season_and_hour, soil_state, trailing_mean
 from soil_pipeline.traces.traceset import TraceSet
 
+LEAST_READ_SHARE = 0.6
 DRIEST = 0.02  # m³/m³. Added to moisture before its logarithm is taken.
 
 
@@ -26,6 +27,7 @@ class Conditions:
     moisture: np.ndarray
     season: tuple[np.ndarray, np.ndarray]  # Sine and cosine, like `hour`.
     hour: tuple[np.ndarray, np.ndarray]
+    sampled: np.ndarray  # Flags the steps whose flux was read in only a small part of them, like one visit in a day.
 
     @cached_property
     def driven(self) -> np.ndarray:
@@ -60,9 +62,12 @@ class Conditions:
 def conditions_of(traces: TraceSet, mode: InputMode) -> Iterator[Conditions]:
     """Views of the traces, in their order. What is derived from one lives only as long as it does."""
     state = [values.astype(np.float32, copy=False) for values in soil_state(traces, mode)]
+    sampled = traces.channel(READ_SHARE) < LEAST_READ_SHARE
     waves = season_and_hour(traces)
     first_steps = traces.about["start"].astype("datetime64[m]").astype(np.int64) // traces.step_minutes
     for span, first_step, latitude in zip(traces.slices(), first_steps, traces.about["lat"], strict=True):
         temperature, moisture, *wave = (values[span] for values in (*state, *waves))
         season, hour = (wave[0], wave[1]), (wave[2], wave[3])
-        yield Conditions(span, int(first_step), traces.steps_in(24), latitude, temperature, moisture, season, hour)
+        yield Conditions(
+            span, int(first_step), traces.steps_in(24), latitude, temperature, moisture, season, hour, sampled[span]
+        )

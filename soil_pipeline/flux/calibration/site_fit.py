@@ -14,6 +14,7 @@ DRAWS = 400
 ECHO_HOURS = 5  # How long the part of a reading that the calibration misses is felt.
 ECHO_SHARE = 0.7  # How much of that part is not mere noise.
 MEDIAN_READINGS = 60  # With readings that are worth this many, the fit lies halfway from a mean to a median.
+SAMPLING_ERROR = 0.15  # How far the hours at which a site is visited may lastingly lie from their steps' means.
 LEAST_TRUST = 0.1  # A reading that is trusted less is wild, and the model's flux replaces it.
 
 
@@ -39,11 +40,19 @@ class SiteFit:
     ) -> None:
         climate, self.gain = Climate.of(known), _gain(known, flux, expected)
         typical = self.gain * float(np.nanmean(np.concatenate([expected[trace.span] for trace in known])))
+        read = np.concatenate([flux[trace.span] for trace in known])
+        sampled = np.concatenate([trace.sampled for trace in known])[np.isfinite(read)]
+        read = read[np.isfinite(read)]
+        # Readings that scatter about zero count as they are, so the offset must lift them above it.
+        typical = max(typical, -2 * float(np.quantile(read, 0.02)) / OFFSET) if len(read) else typical
         self.offset, self.readings = OFFSET * typical, flux if targets is known else None
+        self.sampling_error = SAMPLING_ERROR * float(sampled.mean()) if len(read) else 0.0
         sources = [Regressors(trace, climate) for trace in known]
         self.targets = sources if targets is known else [Regressors(trace, climate) for trace in targets]
         evidence = [
-            Evidence.of(each, flux[each.trace.span].clip(min=0), self.gain * expected[each.trace.span], typical)
+            Evidence.of(
+                each, flux[each.trace.span].clip(min=-0.7 * self.offset), self.gain * expected[each.trace.span], typical
+            )
             for each in sources
         ]
         ends = [day for trace in (*known, *targets) for day in trace.day[[0, -1]]]
@@ -56,21 +65,22 @@ class SiteFit:
         for number, regressors in enumerate(self.targets):
             span = regressors.trace.span
             mean, variance = self.posterior.along(regressors, wanted[span])
+            variance += self.sampling_error**2
             noise = self.posterior.noise * _unrest(sigma[span])
             measured, readings = np.zeros(len(mean), bool), np.zeros_like(mean)
             if self.readings is not None:
-                residual, readings = self.posterior.evidence[number].departure - mean, self.readings[span].clip(min=0)
+                residual, readings = self.posterior.evidence[number].departure - mean, self.readings[span]
                 measured = np.isfinite(residual) & (self.posterior.trust[number] >= LEAST_TRUST)
+                measured &= ~regressors.trace.sampled
                 echo, explained = _echo(residual, measured, regressors.trace.steps_per_day)
                 mean, variance, noise = mean + echo, np.where(measured, 0, variance), noise * (1 - explained)
             median = np.maximum((self.gain * expected[span] + self.offset) * np.exp(mean), 1.02 * self.offset)
             flux = median * np.exp(self.towards_mean * np.minimum(variance + noise, 1) / 2) - self.offset
-            flux, median = np.where(measured, readings, flux), np.where(measured, readings + self.offset, median)
+            flux = np.where(measured, readings, flux)
+            median = np.where(measured, np.maximum(readings + self.offset, 0.3 * self.offset), median)
             factor = np.exp(Z_90 * np.sqrt(variance + noise))
-            yield (
-                span,
-                Filled(flux, (median / factor - self.offset).clip(min=0), median * factor - self.offset, measured),
-            )
+            low = np.minimum((median / factor - self.offset).clip(min=0), flux)
+            yield span, Filled(flux, low, median * factor - self.offset, measured)
 
     def draw_sums(
         self, period: np.ndarray, flux: np.ndarray, measured: np.ndarray
@@ -81,6 +91,7 @@ class SiteFit:
         """
         rng = np.random.default_rng(0)  # Anew for each site, so that its totals do not depend on the others.
         lasting, drifting = self.posterior.draw(DRAWS, rng)
+        lasting[0] += self.sampling_error * rng.standard_normal(DRAWS, np.float32)
         for regressors in self.targets:
             span = regressors.trace.span
             for days in regressors.days(period[span] >= 0):
@@ -96,23 +107,25 @@ class SiteFit:
                 error += (start @ drifting[node] + end @ drifting[node + 1])[:, 0]
                 error -= self.towards_mean * error.var(axis=1, keepdims=True) / 2
                 echoes = np.maximum(steps * 24 / (2 * ECHO_HOURS * regressors.trace.steps_per_day), 1)
-                noise = self.posterior.noise * (ECHO_SHARE * unknown / whole / echoes + (1 - ECHO_SHARE) / steps)
+                noise = self.posterior.noise * (
+                    ECHO_SHARE * unknown / np.maximum(whole, 1e-12) / echoes + (1 - ECHO_SHARE) / steps
+                )
                 scatter = whole * np.sqrt(noise) * rng.standard_normal(error.shape, np.float32)
-                yield cell_period, (whole - self.offset * steps + unknown * np.expm1(error) + scatter).clip(min=0)
+                yield cell_period, whole - self.offset * steps + unknown * np.expm1(error) + scatter
 
 
 def _gain(traces: Sequence[Conditions], flux: np.ndarray, expected: np.ndarray) -> float:
     """The readings' sum over the expected sum. No day counts for over three times the median day's ratio."""
     days = [np.empty((2, 0))]
     for trace in traces:
-        pairs = flux[trace.span].clip(min=0), expected[trace.span]
+        pairs = flux[trace.span], expected[trace.span]
         read = np.isfinite(pairs[0] + pairs[1])
         _, day, counts = np.unique(trace.day[read], return_inverse=True, return_counts=True)
         days.append(np.array([np.bincount(day, values[read]) / counts for values in pairs]))
     read, expected = np.concatenate(days, axis=1)
     if not len(read):
         return 1.0
-    ratio = np.minimum(read, 3 * np.median(read / expected) * expected).sum() / expected.sum()
+    ratio = np.minimum(read, 3 * np.median(np.abs(read) / expected) * expected).sum() / expected.sum()
     # One or two visits are drawn a little towards what was expected.
     return float(max(ratio, 0.01) ** (1 - 0.25 / len(read) ** 2))
 

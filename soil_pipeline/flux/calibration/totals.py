@@ -73,6 +73,7 @@ def _rows(site: str, names: np.ndarray, sums: np.ndarray, draws: np.ndarray, ste
     total, driven, measured = sums
     total = np.where(driven > 0, total, np.nan)
     low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+    low = np.where(measured < driven / 2, low.clip(min=0), low)  # Only readings can make a total negative.
     shares = (np.minimum(count / np.maximum(steps, 1e-9), 1) for count in (driven, measured))
     numbers = np.array([total, np.minimum(low, total), np.maximum(high, total), *shares], np.float32)
     return pd.DataFrame(dict(zip(COLUMNS, (site, names, *numbers), strict=True)))

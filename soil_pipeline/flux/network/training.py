@@ -137,9 +137,9 @@ class _Course(NamedTuple):
 def _first_weights(examples: Examples, rows: np.ndarray, pieces: Pieces, shape: Shape, seed: int) -> Weights:
     network = FluxNetwork(shape, 1)
     network.randomize(0, seed)
-    sample = examples.rows[np.random.default_rng(seed).choice(rows, SCALER_SAMPLE)]
+    inputs = torch.from_numpy(examples.inputs[np.random.default_rng(seed).choice(rows, SCALER_SAMPLE)])
+    labels = torch.from_numpy(examples.labels[rows])  # All of them, since a sample would miss a few lab values.
     traces = np.unique(examples.trace_of(pieces.start))
-    inputs, labels = torch.from_numpy(sample).tensor_split([shape.inputs], dim=1)
     network.input_scaler.fit(0, inputs)
     network.label_scaler.fit(0, labels)
     network.static_scaler.fit(0, with_missing_flags(torch.from_numpy(examples.statics[traces])))

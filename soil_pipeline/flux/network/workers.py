@@ -1,5 +1,7 @@
 """Spreads training tasks over the hardware."""
 
+import signal
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -31,7 +33,9 @@ def train_all(
             return
         parallel = Parallel(min(cpu_count(), len(tasks)), return_as="generator_unordered", mmap_mode="c")
         jobs = (delayed(_train_one)(number, examples, task, shape, settings) for number, task in enumerate(tasks))
-        for result in parallel(jobs):
+        with _deaf_to_ctrl_c():
+            results = parallel(jobs)
+        for result in results:
             bar.update()
             yield result
 
@@ -41,6 +45,19 @@ def _train_one(
 ) -> tuple[int, Trained]:
     with _one_thread():
         return number, train(examples, [task], shape, settings, torch.device("cpu"))[0]
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Workers that start meanwhile stay so, and print no traceback. This process ends them when it is interrupted."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @contextmanager

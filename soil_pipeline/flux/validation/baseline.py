@@ -37,7 +37,7 @@ def rescaled(predicted: np.ndarray, traces: TraceSet, readings: np.ndarray) -> n
     predicted, flux = predicted.astype(np.float32), traces.channel("flux")
     for _, steps in traces.site_steps():
         if len(own := steps[readings[steps]]):
-            predicted[steps] *= flux[own].clip(min=0).sum() / predicted[own].sum()
+            predicted[steps] *= max(flux[own].sum(), 0) / predicted[own].sum()
     return predicted
 
 

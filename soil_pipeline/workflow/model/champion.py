@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from soil_pipeline.channels import least_real
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.export import output_path, saved
 from soil_pipeline.flux.validation.metrics import Score
-from soil_pipeline.flux.validation.splits import MIN_TEST_READINGS
 from soil_pipeline.home import Home, HomeLike, PathLike
-from soil_pipeline.traces.traceset import TraceSet
 from soil_pipeline.tracking import Tracker, Version
-from soil_pipeline.workflow.model.comparison import BASELINE, SiteScores, kept_out_scores, over_sites, why_it_cannot_run
+from soil_pipeline.workflow.model.comparison import (
+    BASELINE,
+    SiteScores,
+    judge,
+    kept_out_scores,
+    over_sites,
+    why_it_cannot_run,
+)
 from soil_pipeline.workflow.model.decisions import Decision, enact, history
 from soil_pipeline.workflow.model.folds import load_model
 from soil_pipeline.workflow.model.training import present_version
@@ -55,7 +59,7 @@ def choose_champion(home: Home, tracker: Tracker) -> Version:
             return champion
         else:
             models = (load_version(home, tracker, version) for version in (challenger, champion))
-            promoted, reason, scores = _judge(stored.traces, *models)
+            promoted, reason, scores = judge(stored.traces, *models)
         decision = Decision(
             challenger.number,
             champion.number if champion else None,
@@ -78,26 +82,6 @@ def _is_settled(decisions: Sequence[Decision], challenger: Version, champion: Ve
         return challenger.number <= max([champion.number, *(decision.newest for decision in decisions)])
     lost = {(each.challenger, each.champion, each.traces) for each in decisions if not each.promoted}
     return challenger == champion or (challenger.number, champion.number, traces) in lost
-
-
-def _judge(traces: TraceSet, challenger: "FluxModel", champion: "FluxModel") -> tuple[bool, str, dict[str, SiteScores]]:
-    """Whether the challenger wins, why, and the scores."""
-    scores = kept_out_scores(traces, {"challenger": challenger, "champion": champion})
-    if obstacle := why_it_cannot_run(challenger, traces):
-        return False, f"the challenger cannot run, since {obstacle}", scores
-    if challenger.origin != champion.origin:
-        wins = least_real(challenger.origin, champion.origin) == champion.origin
-        return wins, f"the challenger's training data are {challenger.origin}, the other's {champion.origin}", scores
-    if obstacle := why_it_cannot_run(champion, traces):
-        return True, f"the old champion can no longer run, since {obstacle}", scores
-    new, old = over_sites(scores["challenger"]), over_sites(scores["champion"])
-    if new.n < MIN_TEST_READINGS:
-        if champion.packaged:
-            return True, "the old champion is the base model, and too few readings speak for it", scores
-        too_few = f"a comparison needs {MIN_TEST_READINGS} flux readings in the weeks kept out of training"
-        return False, f"{too_few}, and there are {new.n} that both can predict", scores
-    evidence = f"on {new.n:,} {traces.origin} readings that neither trained on"
-    return new.rmse <= old.rmse, f"the challenger's RMSE is {new.rmse:.4g} against {old.rmse:.4g}, {evidence}", scores
 
 
 def compare(

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from soil_pipeline.channels import least_real
 from soil_pipeline.flux.network.features import has_drivers
 from soil_pipeline.flux.validation.baseline import curve_baseline
 from soil_pipeline.flux.validation.metrics import Score, mean_score, site_scores
-from soil_pipeline.flux.validation.splits import kept_out
+from soil_pipeline.flux.validation.splits import MIN_TEST_READINGS, kept_out
 from soil_pipeline.traces.traceset import TraceSet
 
 if TYPE_CHECKING:
@@ -46,6 +47,26 @@ def kept_out_scores(traces: TraceSet, models: Mapping[str, "FluxModel"]) -> dict
     return {
         name: site_scores(traces, predicted[name], scored) if name in predicted else {} for name in (*models, BASELINE)
     }
+
+
+def judge(traces: TraceSet, challenger: "FluxModel", champion: "FluxModel") -> tuple[bool, str, dict[str, SiteScores]]:
+    """Whether the challenger wins, why, and the scores."""
+    scores = kept_out_scores(traces, {"challenger": challenger, "champion": champion})
+    if obstacle := why_it_cannot_run(challenger, traces):
+        return False, f"the challenger cannot run, since {obstacle}", scores
+    if challenger.origin != champion.origin:
+        wins = least_real(challenger.origin, champion.origin) == champion.origin
+        return wins, f"the challenger's training data are {challenger.origin}, the other's {champion.origin}", scores
+    if obstacle := why_it_cannot_run(champion, traces):
+        return True, f"the old champion can no longer run, since {obstacle}", scores
+    new, old = over_sites(scores["challenger"]), over_sites(scores["champion"])
+    if new.n < MIN_TEST_READINGS:
+        if champion.packaged:
+            return True, "the old champion is the base model, and too few readings speak for it", scores
+        too_few = f"a comparison needs {MIN_TEST_READINGS} flux readings in the weeks kept out of training"
+        return False, f"{too_few}, and there are {new.n} that both can predict", scores
+    evidence = f"on {new.n:,} {traces.origin} readings that neither trained on"
+    return new.rmse <= old.rmse, f"the challenger's RMSE is {new.rmse:.4g} against {old.rmse:.4g}, {evidence}", scores
 
 
 def over_sites(scores: SiteScores) -> Score:
