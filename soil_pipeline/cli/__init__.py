@@ -3,6 +3,7 @@
 import gc
 import logging
 import sys
+import warnings
 
 import typer
 
@@ -22,6 +23,7 @@ for commands in (pipeline, readings, prediction, registry, forecast, soilformer,
 
 def main() -> None:
     gc.set_threshold(200_000, 50, 50)  # Collecting took a third of the time that importing the libraries takes.
+    warnings.filterwarnings("ignore", module="joblib.parallel")  # After Ctrl-C it counts the tasks that it dropped.
     notes = logging.getLogger("soil_pipeline")
     notes.addHandler(logging.StreamHandler())
     notes.setLevel(logging.INFO)
