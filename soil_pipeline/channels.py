@@ -1,5 +1,6 @@
 """The vocabulary: each quantity's name, unit and possible range, and what each input mode reads."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -33,6 +34,14 @@ CHANNELS = {
 
 # On a step of over an hour: the share of the step that its flux readings stand for.
 READ_SHARE = "flux_share"
+LEAST_READ_SHARE = 0.6  # With less, the step is sampled and not measured.
+
+# Where a site has several collars: the relative error of a step's flux that only some of them gave.
+COLLAR_ERROR = "flux_collar_error"
+COLLAR = "flux@"  # Starts the name of one collar's flux.
+PADDING = "padding"  # Flags the steps before a record's first row and after its last that make its local days whole.
+# These start the names of the channels that a home adds: its own inputs, and how recent each kind of event is.
+INPUT, EVENT = "input_", "event_"
 
 NOISY = "_noisy"  # Ends the name of a simulated instrument's view of a channel.
 
@@ -66,3 +75,7 @@ def drivers_of(mode: InputMode) -> list[str]:
 def least_real(*origins: Origin) -> Origin:
     """What a result is called that rests on all of these."""
     return max(origins, key=get_args(Origin).index)
+
+
+def own_inputs(channels: Iterable[str]) -> list[str]:
+    return sorted(name for name in channels if name.startswith((INPUT, EVENT)))

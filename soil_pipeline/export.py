@@ -31,7 +31,9 @@ def output_path(
     real = path.resolve()
     roots = {folder for folder in (*path.absolute().parents, *real.parents) if (folder / SETTINGS_FILE).is_file()}
     homes = [*([home] if home else []), *(Home(root, Settings()) for root in roots)]
-    reserved = [file for each in homes for file in (each.site_table, each.deployment_table, each.root / STATE)]
+    reserved = [
+        file for each in homes for file in (each.site_table, each.deployment_table, each.event_table, each.root / STATE)
+    ]
     if any(real.is_relative_to(place.resolve()) for place in reserved) or (
         path.exists()
         and any(map(path.samefile, _files([*inputs, *(place for each in homes for place in each.inputs)])))

@@ -72,6 +72,10 @@ class Home:
         return self.root / "deployments.csv"
 
     @property
+    def event_table(self) -> Path:
+        return self.root / "events.csv"
+
+    @property
     def inbox(self) -> Path:
         return self.root / "inbox"
 
@@ -83,7 +87,7 @@ class Home:
     def inputs(self) -> list[Path]:
         """The files and folders that are the user's."""
         soil_table = [self.root / Path(path).expanduser()] if (path := self.settings.soilformer.path) else []
-        return [self.site_table, self.deployment_table, self.inbox, self.forecasts, *soil_table]
+        return [self.site_table, self.deployment_table, self.event_table, self.inbox, self.forecasts, *soil_table]
 
     @property
     def reports(self) -> Path:

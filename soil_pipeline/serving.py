@@ -9,7 +9,7 @@ from soil_pipeline.channels import PROPERTIES
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.flux.model import FluxModel
-from soil_pipeline.flux.table import prediction_table, require_usable
+from soil_pipeline.flux.table import prediction_table
 from soil_pipeline.sites import DEPLOYMENT_COLUMNS, check_sites
 from soil_pipeline.storage import verify
 from soil_pipeline.traces.intake import take_in_table
@@ -47,7 +47,6 @@ class ServedModel:
         record = make_record(sites, deployments, [merged_by_site([Part(rows, False)], settings.step_minutes)], settings)
         record.caveats.tell()
         traces = record.traces
-        require_usable(self.model, traces)
         return prediction_table(self.model, self.model.estimate(traces))
 
 

@@ -15,7 +15,8 @@ DEPLOYMENT_COLUMNS = ("site", "deployed_at", "colonized_at", "mbc_init")
 _RANGES = {"lat": (-90.0, 90.0), "lon": (-180.0, 360.0)} | {
     name: (quantity.low, quantity.high) for name, quantity in PROPERTIES.items()
 }
-SITE_COLUMNS = (*TEXT_COLUMNS, *_RANGES, "deployed_at", "colonized_at")
+_DATES = ("deployed_at", "colonized_at", "treatment_start")
+SITE_COLUMNS = (*TEXT_COLUMNS, *_RANGES, *_DATES)
 EARTH_RADIUS_KM = 6371
 
 
@@ -29,7 +30,8 @@ def check_sites(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     table = table.reindex(columns=SITE_COLUMNS)
     for name in TEXT_COLUMNS:
         table[name] = table[name].astype("str").str.strip().replace("", None)
-    table["mlra"] = table["mlra"].str.removesuffix(".0")  # From a column of numbers.
+    for name in ("mlra", "treatment", "block"):
+        table[name] = table[name].str.replace(r"^(\d+)\.0$", r"\1", regex=True)  # From a column of numbers.
     if (nameless := table["site"].isna()).any():
         raise SoilError(f"{path}, row {nameless.idxmax()} has no site. Fill it in.")
     _refuse(table, table["site"].duplicated(), path, "is listed twice. Give each plot its own name")
@@ -84,7 +86,7 @@ def _with_numbers_and_times(table: pd.DataFrame, zones: pd.Series, path: Path) -
         table[name] = numbers(table[name], path)
         outside = (table[name] < low) | (table[name] > high)
         _refuse(table, outside, path, f"has an impossible {name}. It must lie from {low:g} to {high:g}")
-    for name in ("deployed_at", "colonized_at"):
+    for name in table.columns.intersection(_DATES):
         table[name] = times(table[name], zones, path)
     early = table["colonized_at"].notna() & ~(table["colonized_at"] >= table["deployed_at"])
     _refuse(table, early, path, "has a colonized_at with no deployed_at before it. Correct the dates")

@@ -19,7 +19,7 @@ from soil_pipeline.errors import SoilError
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 DRAFT_PREFIX = ".soil-draft-"
 # SQLite, Arrow and safetensors each wrap the system's error in a type of their own.

@@ -20,11 +20,12 @@ LAYERS = [
     "forecast",
     "flux soilformer",
     "simulation",
-    "land",
     "traces",
+    "drivers",
+    "land",
     "sources",
     "home sites tables export storage",
-    "config channels device optimizer errors __init__",
+    "config channels land_cover device optimizer errors __init__",
 ]
 RANK = {name: rank for rank, line in enumerate(LAYERS) for name in line.split()}
 

@@ -8,8 +8,11 @@ Ablation = Literal["attention", "input_mode", "static_inputs", "site_embedding"]
 
 @dataclass(frozen=True)
 class ExperimentSettings(Section):
-    """Ablations. Each changes one thing in the model's settings."""
+    """The field experiment's control, and ablations, each of which changes one thing in the model's settings."""
 
+    control: str | None = setting(
+        None, 'The treatment that the others are compared with. Unset, one called like "control".'
+    )
     ablations: tuple[Ablation, ...] = setting(
         ("attention",), "Any of: attention, input_mode, static_inputs, site_embedding."
     )

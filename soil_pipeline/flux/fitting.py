@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from soil_pipeline.channels import PROPERTIES, drivers_of
+from soil_pipeline.channels import PROPERTIES, drivers_of, own_inputs
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.errors import SoilError
+from soil_pipeline.flux.base.model import packaged_base
+from soil_pipeline.flux.calibration.blend import fit_blend
 from soil_pipeline.flux.calibration.conditions import conditions_of
-from soil_pipeline.flux.calibration.prior import fit_prior, response_terms
+from soil_pipeline.flux.calibration.estimate import base_flux
 from soil_pipeline.flux.inference import infer
 from soil_pipeline.flux.model import FluxModel
 from soil_pipeline.flux.network.features import Examples, make_examples, require_channels
@@ -35,7 +37,8 @@ def fit_models(
         for split in splits
         for member in range(settings.members)
     ]
-    terms = np.concatenate([response_terms(trace) for trace in conditions_of(traces, settings.input_mode)])
+    conditions = list(conditions_of(traces, settings.input_mode))
+    base = base_flux(traces, conditions, packaged_base())
     finished: dict[int, dict[int, Trained]] = defaultdict(dict)
     for position, trained in trainer(examples, tasks, shape, settings):
         number, member = divmod(position, settings.members)
@@ -46,7 +49,7 @@ def fit_models(
             members = [result for _, result in sorted(finished.pop(number).items())]
             weights = stack_weights([result.weights for result in members])
             held = _validation_sample(examples, split)
-            network = infer(FluxNetwork.of(shape, weights), examples, held)["flux"] if held.any() else np.empty(0)
+            network = infer(FluxNetwork.of(shape, weights), examples, held)["flux"] if held.any() else base
             model = FluxModel(
                 weights=weights,
                 shape=shape,
@@ -54,9 +57,10 @@ def fit_models(
                 sites=sites,
                 origin=traces.origin,
                 step_minutes=traces.step_minutes,
-                ranges=_ranges(traces, split.train & examples.driven, settings),
+                ranges=_ranges(traces, split.train & np.isfinite(examples.labels[:, 0]), settings),
                 curves=[[list(check) for check in result.curve] for result in members],
-                prior=fit_prior(traces, terms, split.train, held, network),
+                own_inputs=own_inputs(traces.channels),
+                blend=fit_blend(traces, conditions, base, network, split.train, held),
             )
             yield split, model
 
@@ -64,7 +68,7 @@ def fit_models(
 def lay_out(traces: TraceSet, settings: ModelSettings) -> tuple[list[str], Examples, Shape]:
     """The sites of the embedding, the examples, and the shape of a network that reads them."""
     sites = sorted(set(traces.about["site"])) if settings.site_embedding else []
-    examples = make_examples(traces, settings, sites)
+    examples = make_examples(traces, settings, sites, own_inputs(traces.channels))
     window = traces.steps_in(settings.attention_hours) if settings.attention else 0
     return sites, examples, Shape(examples.inputs.shape[1], examples.statics.shape[1], len(sites), window)
 
@@ -85,8 +89,8 @@ def _refuse_divergence(trained: Trained, split: Split, settings: ModelSettings) 
 
 
 def _ranges(traces: TraceSet, steps: np.ndarray, settings: ModelSettings) -> dict[str, list[float]]:
-    stride = max(1, len(steps) // 50_000) | 1
-    samples = {name: traces.channel(name)[::stride][steps[::stride]] for name in drivers_of(settings.input_mode)}
+    rows = np.flatnonzero(steps)[:: max(1, steps.sum() // 50_000) | 1]
+    samples = {name: traces.channel(name)[rows] for name in drivers_of(settings.input_mode)}
     ranges = {
         name: np.nanquantile(values, [0.002, 0.998]) for name, values in samples.items() if np.isfinite(values).any()
     }

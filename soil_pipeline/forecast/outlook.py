@@ -7,8 +7,7 @@ import pandas as pd
 
 from soil_pipeline.channels import least_real
 from soil_pipeline.flux.calibration.estimate import CARBON_PER_MINUTE
-from soil_pipeline.flux.calibration.posterior import OFFSET
-from soil_pipeline.flux.calibration.site_fit import Z_90
+from soil_pipeline.flux.calibration.scale import OFFSET, Z_90
 from soil_pipeline.flux.network.colonization import LEAST_AREA, colonized_probability
 from soil_pipeline.forecast.history import DAY, YOUNG_DAYS, History
 from soil_pipeline.traces.traceset import TraceSet

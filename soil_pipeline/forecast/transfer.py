@@ -66,9 +66,11 @@ def fine_tune(
     arms = Arms(history.warmed_up(_sample(traces, settings.fine_tune_windows)), history, first.settings.input_mode)
     group = arms.observed.per_step(arms.observed.about["group"])
     allowed = {fold: steps for fold in models if (steps := arms.scored & (group != fold)).any()}
-    if not allowed or first.packaged:  # The base model is for homes with too few readings to train on.
+    if not allowed or first.shape is None:
         return {}
-    examples = make_examples(concatenate([getattr(arms, arm) for arm in ARMS]), first.settings, first.sites)
+    examples = make_examples(
+        concatenate([getattr(arms, arm) for arm in ARMS]), first.settings, first.sites, first.own_inputs
+    )
     steps = max(1, settings.fine_tune_epochs * min(int(each.sum()) for each in allowed.values()) // (LANES * CHUNK))
     budget = replace(first.settings, steps=steps, learning_rate=FINE_TUNING_RATE * first.settings.learning_rate)
     networks = {fold: FluxNetwork.of(first.shape, models[fold].weights) for fold in allowed}
@@ -108,7 +110,9 @@ def _calibrated(model: FluxModel, arms: Arms) -> dict[str, np.ndarray]:
     flux = np.empty(traces.bounds[-1], np.float32)
     for start in np.unique(starts := traces.about["forecast_start"]):
         known = arms.history.before(start, set(traces.about["site"][starts == start]))
-        flux[traces.per_step(starts == start)] = model.predict(traces.select(starts == start), known)["flux"]
+        flux[traces.per_step(starts == start)] = model.predict(traces.select(starts == start), known, blind=True)[
+            "flux"
+        ]
     return dict(zip(ARMS, np.split(flux, np.cumsum([part.bounds[-1] for part in parts])), strict=False))
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from soil_pipeline.land.gaps import fill_short_gaps
 from soil_pipeline.land.sun import top_of_atmosphere
-from soil_pipeline.traces.align import fill_short_gaps
 
 WEATHER = ("t_air", "ssrd", "precip")
 SOIL = ("t_soil", "theta_soil")

@@ -1,6 +1,6 @@
 """Turns what a clock showed into UTC."""
 
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -37,6 +37,17 @@ def zone_named(name: str) -> tzinfo:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError) as error:
         raise SoilError(f"There is no timezone '{name}'. Use a name like Europe/Berlin, UTC or UTC-5.") from error
+
+
+def zone_of(name: object) -> tzinfo:
+    """A site's zone. One that has none keeps UTC."""
+    return zone_named(name) if isinstance(name, str) else UTC
+
+
+def local_days(starts: np.ndarray, step_minutes: int, zone: tzinfo) -> np.ndarray:
+    """The day that the zone's clocks show in the middle of each step."""
+    middles = pd.DatetimeIndex(starts + np.timedelta64(30 * step_minutes, "s"), tz="UTC")
+    return middles.tz_convert(zone).tz_localize(None).to_numpy().astype("datetime64[D]")
 
 
 def instants(shown: pd.Series, zone: tzinfo) -> tuple[pd.Series, pd.Series]:

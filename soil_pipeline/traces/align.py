@@ -1,6 +1,7 @@
 """Puts readings on a regular step and cuts them into traces."""
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from math import gcd
 from typing import Any
 
@@ -9,7 +10,11 @@ import pandas as pd
 
 from soil_pipeline.channels import CHANNELS, PROPERTIES, READ_SHARE, Origin, drivers_of
 from soil_pipeline.config.data import DataSettings
+from soil_pipeline.drivers.completion import LONGEST_GAP_DAYS
+from soil_pipeline.drivers.sources import SOIL, DriverSource, source_channel
 from soil_pipeline.errors import SoilError
+from soil_pipeline.land.gaps import fill_short_gaps
+from soil_pipeline.land_cover import cover_of
 from soil_pipeline.tables.clocks import usual_spacing
 from soil_pipeline.traces.traceset import TraceSet, concatenate
 
@@ -98,14 +103,17 @@ def assemble(
 def _cut(
     record: pd.DataFrame, deployments: list[dict[str, Any]], step_minutes: int
 ) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Each deployment starts a trace, and so does the first step after a split in the record."""
     starts = pd.DatetimeIndex([row["deployed_at"] for row in deployments]).floor(f"{step_minutes}min")
     edges = [0, *record.index.searchsorted(starts), len(record)]
-    before: dict[str, Any] = {"deployed_at": pd.NaT, "colonized_at": pd.NaT}
+    undisturbed: dict[str, Any] = {"deployed_at": pd.NaT, "colonized_at": pd.NaT}
     if deployments:
-        before["mbc_init"] = np.nan
-    for deployment, start, stop in zip([before, *deployments], edges[:-1], edges[1:], strict=True):
-        if stop > start:
-            yield deployment, record.iloc[start:stop]
+        undisturbed["mbc_init"] = np.nan
+    splits = 1 + np.flatnonzero(np.diff(record.index.to_numpy()) > np.timedelta64(LONGEST_GAP_DAYS, "D"))
+    for deployment, start, stop in zip([undisturbed, *deployments], edges[:-1], edges[1:], strict=True):
+        cuts = [start, *splits[(splits > start) & (splits < stop)], stop]
+        for first, end in pairwise(cuts) if stop > start else []:
+            yield deployment if first == start else undisturbed | {"resumed": True}, record.iloc[first:end]
 
 
 def _trace(about: dict[str, Any], record: pd.DataFrame, settings: DataSettings, origin: Origin) -> TraceSet:
@@ -115,29 +123,26 @@ def _trace(about: dict[str, Any], record: pd.DataFrame, settings: DataSettings, 
             f"Site '{about['site']}' has readings from {start} to {end}, and a trace may span "
             f"{MAX_TRACE_YEARS} years. Correct the wrong date in its files."
         )
-    record = record.reindex(pd.date_range(start, end, freq=f"{settings.step_minutes}min", unit="s"))
-    channels = {name: record[name].to_numpy(np.float32, copy=True) for name in record.dropna(axis=1, how="all")}
+    steps = pd.date_range(start, end, freq=f"{settings.step_minutes}min", unit="s")
+    record = record if len(record) == len(steps) else record.reindex(steps)
+    rows = zip(record.columns, record.to_numpy(np.float32, copy=True).T, strict=True)
+    channels = {name: values for name, values in rows if not np.isnan(values).all()}
     interpolated = np.zeros(len(record), bool)
+    for name in channels.keys() & map(source_channel, SOIL):
+        interpolated |= channels[name] == DriverSource.INTERPOLATED
     for name in channels.keys() & _INTERPOLATED:
         interpolated |= fill_short_gaps(channels[name], int(settings.max_gap_hours * 60 / settings.step_minutes))
     suffix = "" if pd.isna(about["deployed_at"]) else f"@{about['deployed_at']:%Y-%m-%dT%H:%M}"
+    suffix = f"@{start:%Y-%m-%dT%H:%M}" if about.get("resumed") else suffix
     texts = {"trace": about["site"] + suffix, "site": about["site"], "group": about["group"]}
     instants = {"start": start, "deployed_at": about["deployed_at"], "colonized_at": about["colonized_at"]}
     columns = (
         {name: np.array([text], object) for name, text in texts.items()}
         | {name: np.array([pd.Timestamp(at).to_datetime64()], "datetime64[s]") for name, at in instants.items()}
         | {name: np.array([about[name]], float) for name in ("lat", "lon", *PROPERTIES)}
+        | {"cover": np.array([cover_of(about["land_cover"])])}
+        | {"timezone": np.array([about["timezone"] if isinstance(about["timezone"], str) else ""], object)}
+        | {name: np.array([about.get(name, 0)], float) for name in ("collars", "collar_mean_error")}
         | {"length": np.array([len(record)])}
     )
     return TraceSet(columns, channels, interpolated, settings.step_minutes, origin)
-
-
-def fill_short_gaps(values: np.ndarray, longest: int) -> np.ndarray:
-    """Interpolates, in place, the inner gaps of at most `longest` steps, and flags what it filled."""
-    missing = pd.Series(np.isnan(values))
-    if not missing.any():
-        return missing.to_numpy()
-    lines = pd.Series(values).interpolate(limit_area="inside")
-    filled = (missing & lines.notna() & (missing.groupby((~missing).cumsum()).transform("sum") <= longest)).to_numpy()
-    values[filled] = lines[filled]
-    return filled

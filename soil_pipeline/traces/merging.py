@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import CHANNELS, READ_SHARE
+from soil_pipeline.channels import CHANNELS, COLLAR, READ_SHARE
 from soil_pipeline.tables.clocks import usual_spacing
 from soil_pipeline.traces.align import on_step
 from soil_pipeline.traces.quality import stuck
+
+MOST_COLLARS = 200  # More labels than this number the readings, and not the collars.
 
 
 class Part(NamedTuple):
@@ -49,12 +51,20 @@ def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
             rank = _Rank(reanalysis, regular and not chamber and spacing > 60 * step_minutes, chamber)
             # Rain by the hour and by the quarter hour are two accounts of the same rain.
             downloads[rank, port, spacing if regular and "precip" in series else 0].append(series)
+    collars = {port for rank, port, _ in downloads if port and rank.chamber}
+    collars = collars if 1 < len(collars) <= MOST_COLLARS else set()
     ranked: dict[_Rank, list[pd.DataFrame]] = defaultdict(list)
-    for (rank, _, _), tables in sorted(downloads.items(), key=lambda item: item[0]):
-        ranked[rank].append(on_step(_joined(tables), step_minutes))
+    for (rank, port, _), tables in sorted(downloads.items(), key=lambda item: item[0]):
+        table = on_step(_joined(tables), step_minutes)
+        ranked[rank].append(
+            table.assign(**{COLLAR + port: table["flux"]}) if port in collars and "flux" in table else table
+        )
     means = [pd.concat(ports).groupby("time").mean() if ports[1:] else ports[0] for ports in ranked.values()]
     record = reduce(pd.DataFrame.combine_first, means)
-    return record[[name for name in (*CHANNELS, READ_SHARE) if name in record]].astype("float32")
+    return record[
+        [name for name in (*CHANNELS, COLLAR, READ_SHARE) if name in record]
+        + sorted(name for name in record if name.startswith(COLLAR) and record[name].notna().any())
+    ].astype("float32")
 
 
 def _ports(rows: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:

@@ -1,7 +1,8 @@
 """The trace store: zarr, laid out as a CF contiguous ragged array, so that a channel loads in one read."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from soil_pipeline.channels import CHANNELS, NOISY, PROPERTIES, READ_SHARE, Origin, Quantity
+from soil_pipeline.channels import CHANNELS, COLLAR_ERROR, NOISY, PROPERTIES, READ_SHARE, Origin, Quantity
+from soil_pipeline.drivers.sources import SOIL, DriverSource, error_channel, source_channel
+from soil_pipeline.land_cover import COVERS
 from soil_pipeline.storage import fingerprint, verify
 from soil_pipeline.traces.traceset import TraceSet
 
@@ -17,6 +20,16 @@ _CHUNK_STEPS = 2**20
 _TEXTS = ("trace", "site", "group")
 _CHANNELS = CHANNELS | {name + NOISY: quantity for name, quantity in CHANNELS.items()}
 _CHANNELS[READ_SHARE] = Quantity("share of the step with flux readings", "", "1", 0, 1)
+_CHANNELS[COLLAR_ERROR] = Quantity("relative error of a flux from only some of the collars", "", "1", 0, 1)
+for _name in SOIL:
+    _CHANNELS[error_channel(_name)] = replace(CHANNELS[_name], long_name=f"standard error of a derived {_name}")
+
+
+def _flags(meanings: Iterable[str]) -> dict[str, Any]:
+    words = list(meanings)
+    return {"flag_values": list(range(len(words))), "flag_meanings": " ".join(words)}
+
+
 _ATTRIBUTES = {
     name: {"long_name": quantity.long_name, "units": quantity.cf_unit}
     for name, quantity in (_CHANNELS | PROPERTIES).items()
@@ -27,6 +40,8 @@ _ATTRIBUTES = {
     "lon": {"standard_name": "longitude", "units": "degrees_east"},
     "time": {"long_name": "start of the step, UTC"},
     "interpolated": {"long_name": "a driver was interpolated at this step"},
+    "cover": _flags(COVERS),
+    **{source_channel(name): _flags(source.name.lower() for source in DriverSource) for name in SOIL},
 }
 
 
@@ -69,8 +84,12 @@ def read_traces(path: Path) -> TraceSet:
     with _open(path) as dataset:
         about = {str(name): array.values for name, array in dataset.variables.items() if "trace" in array.dims}
         return TraceSet(
-            about | {name: np.array(about[name].tolist(), object) for name in _TEXTS},
-            {name: dataset[name].values for name in _CHANNELS if name in dataset},
+            about | {name: np.array(about[name].tolist(), object) for name in (*_TEXTS, "timezone") if name in about},
+            {
+                str(name): array.values
+                for name, array in sorted(dataset.items())
+                if array.dims == ("step",) and array.dtype.kind == "f"
+            },
             dataset["interpolated"].values,
             dataset.attrs["step_minutes"],
             dataset.attrs["origin"],

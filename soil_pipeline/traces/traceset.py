@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -61,6 +62,19 @@ class TraceSet:
         for site, span in zip(self.about["site"], self.slices(), strict=True):
             spans.setdefault(str(site), []).append(np.arange(span.start, span.stop))
         return ((site, np.concatenate(parts)) for site, parts in spans.items())
+
+    def by_site(self) -> Iterator[tuple[str, "TraceSet", slice]]:
+        """Each run of traces that share a site, as a view, with its steps in this set."""
+        sites = self.about["site"]
+        for first, stop in pairwise([0, *(1 + np.flatnonzero(sites[1:] != sites[:-1])), len(self)]):
+            span = slice(self.bounds[first], self.bounds[stop])
+            about = {name: values[first:stop] for name, values in self.about.items()}
+            channels = {name: values[span] for name, values in self.channels.items()}
+            yield (
+                str(sites[first]),
+                replace(self, about=about, channels=channels, interpolated=self.interpolated[span]),
+                span,
+            )
 
     def traces_with(self, steps: np.ndarray) -> np.ndarray:
         """Which traces hold at least one of the flagged steps."""

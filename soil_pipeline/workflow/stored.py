@@ -72,7 +72,7 @@ def _scratch() -> Path:
     return folder
 
 
-_FLUX = ("flux", "land/soil.py", "channels.py", "optimizer.py")
+_FLUX = ("flux", "land/soil.py", "base_model/base.safetensors", "channels.py", "optimizer.py")
 _SOILFORMER = ("soilformer", "tables", "optimizer.py")
 _DOWNSCALING = ("forecast", "land")
 
@@ -80,10 +80,12 @@ READINGS = Stage("readings", ("sources", "tables", "traces", "channels.py"))
 SITE_READINGS = Stage("site_readings", ("traces",))
 COSORE = Stage("cosore", ("sources/cosore.py", "sources/cosore_faults.py"))
 SITE_CONTEXT = Stage("site_context", ("workflow/record/site_table.py", "sites.py", *_SOILFORMER))
-TRACES = Stage("traces", ("workflow/record", "traces", "simulation", "land"))
+SOILS = Stage("soils", ("drivers", "land"))
+TRACES = Stage("traces", ("workflow/record", "traces", "drivers", "simulation", "land", "land_cover.py"))
 MODELS = Stage("models", _FLUX)
 FOLDS = Stage("folds", _FLUX)
-PREDICTIONS = Stage("predictions", ("workflow/predict", *_FLUX))
+SITE_SERIES = Stage("site_series", ("workflow/predict", *_FLUX))
+PREDICTIONS = Stage("predictions", SITE_SERIES.code)
 FORECASTS = Stage("forecasts", ("forecast",))
 FORECAST_TRACES = Stage("forecast_traces", _DOWNSCALING)
 TRANSFERS = Stage("transfers", (*_DOWNSCALING, *_FLUX))

@@ -33,9 +33,9 @@ class Chain:
     def correlate(self, noise: np.ndarray) -> np.ndarray:
         """Turns standard normal `noise`, [node, size, draw], into draws with this covariance."""
         if self.rest is None:
-            return np.linalg.cholesky(self.inverse) @ noise
+            return np.linalg.cholesky(self.inverse).astype(noise.dtype) @ noise
         kept, dropped = _halves(noise)
-        return self._expand(self.rest.correlate(kept), np.linalg.cholesky(self.inverse) @ dropped)
+        return self._expand(self.rest.correlate(kept), np.linalg.cholesky(self.inverse).astype(noise.dtype) @ dropped)
 
     def covariances(self) -> tuple[np.ndarray, np.ndarray]:
         """The blocks of the covariance that lie where `diagonal` and `link` do."""
@@ -48,7 +48,8 @@ class Chain:
         return self._interleave(kept, dropped), self._interleave(with_left, with_right.mT)
 
     def _expand(self, kept: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return self._interleave(kept, own - self.left @ kept - self.right @ following(kept))
+        left, right = self.left.astype(own.dtype), self.right.astype(own.dtype)
+        return self._interleave(kept, own - left @ kept - right @ following(kept))
 
     def _interleave(self, even: np.ndarray, odd: np.ndarray) -> np.ndarray:
         return np.stack([even, odd], axis=1).reshape(-1, *even.shape[1:])[: self.nodes]

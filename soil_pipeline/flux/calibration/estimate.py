@@ -1,7 +1,7 @@
 """Calibrated flux at every step, and the carbon that it adds up to."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,86 +9,163 @@ from typing import NamedTuple
 import numpy as np
 
 from soil_pipeline.channels import InputMode
-from soil_pipeline.flux.calibration.conditions import Conditions, conditions_of
-from soil_pipeline.flux.calibration.posterior import Spread
-from soil_pipeline.flux.calibration.site_fit import DRAWS, Filled, SiteFit
+from soil_pipeline.flux.base.model import BaseModel
+from soil_pipeline.flux.calibration.blend import Blend
+from soil_pipeline.flux.calibration.conditions import Climate, Conditions, conditions_of
+from soil_pipeline.flux.calibration.regressors import Regressors
+from soil_pipeline.flux.calibration.site_fit import DRAWS, Filled, SiteFit, Trace
+from soil_pipeline.flux.calibration.totals import CARBON_PER_MINUTE
+from soil_pipeline.flux.network.features import soil_state
 from soil_pipeline.traces.traceset import TraceSet
 
-CARBON_PER_MINUTE = 60 * 12.011e-6  # g C/m² from a flux of 1 µmol m⁻² s⁻¹.
+KEPT_STEPS = 500_000  # The fits of fewer steps than this are kept. Those of more are made again, to save memory.
 
 
-class Expected(NamedTuple):
-    """Traces, and the outputs that a model gives for them without reading their flux."""
+class Unread(NamedTuple):
+    """Traces, and what a home's network says of them without reading their flux: nothing, if there is none."""
 
     traces: TraceSet
-    outputs: dict[str, np.ndarray]
+    network: dict[str, np.ndarray]
+
+    def by_site(self) -> Iterator[tuple[str, "Unread"]]:
+        for site, traces, span in self.traces.by_site():
+            yield site, Unread(traces, {name: values[span] for name, values in self.network.items()})
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Calibrates the expected flux of `target` on each site's readings in `known`, or else on its own."""
+    """Calibrates what is expected of `target` on each site's readings in `known`, or else on its own."""
 
-    target: Expected
-    known: Expected | None
+    target: Unread
+    known: Unread | None
     mode: InputMode
-    spread: Callable[[str], Spread]
+    base: BaseModel
+    blend: Blend
+    blind: bool = False  # For a score: the base model is the member that has not seen the site.
     only: np.ndarray | None = None  # Saves time, where just these steps are wanted.
+    free_level: bool = False  # For a comparison of sites: the base model does not draw their levels together.
 
     def hiding(self, steps: np.ndarray, only: np.ndarray | None = None) -> "Estimate":
         """The estimate that the target's own readings give without those at `steps`."""
         traces = self.target.traces
         channels = traces.channels | {"flux": np.where(steps, np.float32("nan"), traces.channel("flux"))}
-        target = Expected(replace(traces, channels=channels), self.target.outputs)
-        return replace(self, target=target, known=None, only=only)
+        return replace(
+            self, target=Unread(replace(traces, channels=channels), self.target.network), known=None, only=only
+        )
+
+    def by_site(self) -> Iterator[tuple[str, "Estimate"]]:
+        """For traces that lie site by site."""
+        known = dict(self.known.by_site()) if self.known else {}
+        for site, target in self.target.by_site():
+            yield site, replace(self, target=target, known=known.get(site), only=None)
 
     @cached_property
-    def _wanted(self) -> np.ndarray:
-        possible = np.isfinite(self.target.outputs["flux"])
-        return possible if self.only is None else possible & self.only
+    def driven(self) -> np.ndarray:
+        return np.isfinite(soil_state(self.target.traces, self.mode)[0])
 
     @cached_property
     def outputs(self) -> dict[str, np.ndarray]:
-        """`flux`, its 90% interval from `flux_lo` to `flux_hi`, `measured`, and the network's other outputs.
+        """The fields of `Filled`, and the network's outputs, whose flux is `network`.
 
         Where the target calibrates itself, `flux` is the reading at the steps that `measured` flags.
         """
-        expected, steps = self.target.outputs, len(self._wanted)
-        whole = Filled._make([*np.full((3, steps), np.nan, np.float32), np.zeros(steps, bool)])
-        for site in self._sites():
-            for span, filled in site.fill(expected["flux"], expected["sigma"], self._wanted):
+        whole = Filled._make(np.full(len(self.driven), np.nan, np.float32) for _ in Filled._fields)
+        whole = whole._replace(measured=np.zeros(len(self.driven), bool))
+        for _, fit in self.fits():
+            for span, filled in fit.fill(self._wanted):
                 for column, values in zip(whole, filled, strict=True):
                     column[span] = values
-        return expected | whole._asdict()
+        network = {"network" if name == "flux" else name: values for name, values in self.target.network.items()}
+        return network | whole._asdict()
 
     def carbon(self, period: np.ndarray) -> np.ndarray:
-        """[draw, period]: g C/m² in the steps that have drivers. `period` numbers each step's, or is -1."""
+        """[draw, period]: g C/m². `period` numbers each step's, or is -1."""
         totals = np.zeros((period.max(initial=-1) + 1, DRAWS), np.float32)
-        for site in self._sites():
-            for periods, sums in site.draw_sums(period, self.outputs["flux"], self.outputs["measured"]):
+        for _, fit in self.fits():
+            for periods, sums in fit.draw_sums(period, self.outputs["flux"], self.outputs["measured"]):
                 firsts = np.flatnonzero(np.diff(periods, prepend=-1))
                 totals[periods[firsts]] += np.add.reduceat(sums, firsts)
         totals *= CARBON_PER_MINUTE * self.target.traces.step_minutes
         return totals.T
 
-    def _sites(self) -> Iterator[SiteFit]:
-        """Calibrates one site at a time, so that memory follows the largest site."""
-        source = self.known or self.target
+    def fits(self) -> Iterable[tuple[str, SiteFit]]:
+        return self._kept_fits if len(self.driven) <= KEPT_STEPS else self._fit_each()
+
+    @cached_property
+    def _kept_fits(self) -> list[tuple[str, SiteFit]]:
+        return list(self._fit_each())
+
+    @cached_property
+    def _wanted(self) -> np.ndarray:
+        return self.driven if self.only is None else self.driven & self.only
+
+    def _fit_each(self) -> Iterator[tuple[str, SiteFit]]:
         sites, known = _by_site(self.target, self.mode), _by_site(self.known, self.mode) if self.known else {}
-        readings, expected = source.traces.channel("flux"), self.target.outputs["flux"]
-        unread = np.broadcast_to(np.float32("nan"), expected.shape)
-        while sites:
-            name, traces = sites.popitem()
-            if not any(self._wanted[trace.span].any() for trace in traces):
-                continue
-            if name in known:
-                yield SiteFit(known.pop(name), traces, readings, source.outputs["flux"], self.spread(name))
-            else:
-                yield SiteFit(traces, traces, unread if self.known else readings, expected, self.spread(name))
+        for name in list(sites):
+            targets = sites.pop(name)
+            if any(self._wanted[trace.span].any() for trace in targets):
+                yield name, self._fit(name, known.pop(name, None), targets)
+
+    def _fit(self, site: str, known: list[Conditions] | None, targets: list[Conditions]) -> SiteFit:
+        source, own = (self.known, known) if self.known and known else (self.target, targets)
+        readings = source.traces.channels.get("flux") if known or not self.known else None
+        is_read = readings is not None and any(np.isfinite(readings[trace.span]).any() for trace in own)
+        climate = Climate.of(own)
+        prior = self.base.prior(climate, self.blind)
+        if source.network:
+            support = float(np.concatenate([self.blend.support(trace) for trace in own]).mean())
+            prior = self.blend.narrowed(prior, site, support, is_read)
+
+        def laid_out(traces: list[Conditions], flux: np.ndarray | None) -> list[Trace]:
+            regressors = [Regressors(trace, climate, prior) for trace in traces]
+            return [
+                Trace(each, each.base, each.base * np.nan if flux is None else flux[each.trace.span])
+                for each in regressors
+            ]
+
+        fitted = laid_out(own, readings)
+        wanted = laid_out(targets, None) if known else fitted
+        if source.network:
+            mean = self._mean_departure(fitted, source)
+            level = mean * (1 if site in self.blend.trained and not is_read else self.blend.share(site).weight)
+            fitted = [self._blended(trace, source, site, mean, level) for trace in fitted]
+            wanted = [self._blended(trace, self.target, site, mean, level) for trace in wanted] if known else fitted
+        return SiteFit(fitted, wanted, climate, self.free_level)
+
+    def _mean_departure(self, traces: list[Trace], source: Unread) -> float:
+        """Of the network from the base model, where the network has support."""
+        departure = np.concatenate([_departure(trace, source) for trace in traces])
+        weight = np.concatenate([self.blend.support(trace.regressors.trace) for trace in traces]) + 1e-6
+        return (
+            float(np.average(departure[known], weights=weight[known])) if (known := np.isfinite(departure)).any() else 0
+        )
+
+    def _blended(self, trace: Trace, source: Unread, site: str, mean: float, level: float) -> Trace:
+        share = self.blend.share(site).weight * self.blend.support(trace.regressors.trace)
+        return trace._replace(
+            expected=trace.expected * np.exp(level + share * np.nan_to_num(_departure(trace, source) - mean))
+        )
 
 
-def _by_site(expected: Expected, mode: InputMode) -> dict[str, list[Conditions]]:
-    sites, (traces, outputs) = defaultdict(list), expected
-    for site, trace in zip(traces.about["site"], conditions_of(traces, mode), strict=True):
-        if np.isfinite(outputs["flux"][trace.span]).any():
+def _departure(trace: Trace, source: Unread) -> np.ndarray:
+    return np.log(source.network["flux"][trace.regressors.trace.span] / trace.regressors.base)
+
+
+def _by_site(source: Unread, mode: InputMode) -> dict[str, list[Conditions]]:
+    sites = defaultdict(list)
+    for site, trace in zip(source.traces.about["site"], conditions_of(source.traces, mode), strict=True):
+        if trace.driven.any():
             sites[site].append(trace)
     return dict(sites)
+
+
+def base_flux(traces: TraceSet, conditions: list[Conditions], base: BaseModel) -> np.ndarray:
+    """What the base model expects at each step, blind to the sites."""
+    flux, sites = np.full(traces.bounds[-1], np.nan, np.float32), defaultdict[str, list[Conditions]](list)
+    for site, trace in zip(traces.about["site"], conditions, strict=True):
+        sites[site] += [trace] if trace.driven.any() else []
+    for own in filter(None, sites.values()):
+        prior = base.prior(climate := Climate.of(own), blind=True)
+        for trace in own:
+            flux[trace.span] = Regressors(trace, climate, prior).base
+    return flux

@@ -1,21 +1,28 @@
 """One site's calibration, from flux in and to flux out."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from soil_pipeline.flux.calibration.conditions import Conditions
-from soil_pipeline.flux.calibration.posterior import DRIFTS, OFFSET, Evidence, Posterior, Spread
-from soil_pipeline.flux.calibration.regressors import Climate, Regressors
+from soil_pipeline.flux.base.site_prior import SitePrior
+from soil_pipeline.flux.calibration.conditions import Climate
+from soil_pipeline.flux.calibration.posterior import (
+    Evidence,
+    Posterior,
+    both_ends,
+    error_covariance,
+    mirrored_normals,
+)
+from soil_pipeline.flux.calibration.regressors import Regressors
+from soil_pipeline.flux.calibration.scale import LEVEL_FREEDOM, LOWEST, OFFSET, Z_90, height, offset_log
 
-Z_90 = 1.645
 DRAWS = 400
-ECHO_HOURS = 5  # How long the part of a reading that the calibration misses is felt.
-ECHO_SHARE = 0.7  # How much of that part is not mere noise.
-MEDIAN_READINGS = 60  # With readings that are worth this many, the fit lies halfway from a mean to a median.
-SAMPLING_ERROR = 0.15  # How far the hours at which a site is visited may lastingly lie from their steps' means.
+VISIT_HOURS = 3  # A day with readings for no longer than this is a visit.
 LEAST_TRUST = 0.1  # A reading that is trusted less is wild, and the model's flux replaces it.
+SAMPLING_ERROR = 0.15  # How far the hour of a visit may lie from its step's mean: both lastingly, and each time.
+FREE_LEVEL = 10  # A level's spread where only the readings are to decide it.
 
 
 class Filled(NamedTuple):
@@ -25,122 +32,154 @@ class Filled(NamedTuple):
     flux_lo: np.ndarray
     flux_hi: np.ndarray
     measured: np.ndarray
+    steady: np.ndarray  # What the drivers alone would give, without the site's drift.
+
+
+class Trace(NamedTuple):
+    regressors: Regressors
+    expected: np.ndarray  # Before any reading is seen.
+    flux: np.ndarray  # The readings.
 
 
 class SiteFit:
-    """Fits the `flux` of a site's `known` traces, in order to predict its `targets`, which may be the same list."""
+    """Fits a site's `known` traces, in order to predict its `targets`, which may be the same list."""
 
     def __init__(
-        self,
-        known: Sequence[Conditions],
-        targets: Sequence[Conditions],
-        flux: np.ndarray,
-        expected: np.ndarray,
-        spread: Spread,
+        self, known: Sequence[Trace], targets: Sequence[Trace], climate: Climate, free_level: bool = False
     ) -> None:
-        climate, self.gain = Climate.of(known), _gain(known, flux, expected)
-        typical = self.gain * float(np.nanmean(np.concatenate([expected[trace.span] for trace in known])))
-        read = np.concatenate([flux[trace.span] for trace in known])
-        sampled = np.concatenate([trace.sampled for trace in known])[np.isfinite(read)]
-        read = read[np.isfinite(read)]
-        # Readings that scatter about zero count as they are, so the offset must lift them above it.
-        typical = max(typical, -2 * float(np.quantile(read, 0.02)) / OFFSET) if len(read) else typical
-        self.offset, self.readings = OFFSET * typical, flux if targets is known else None
-        self.sampling_error = SAMPLING_ERROR * float(sampled.mean()) if len(read) else 0.0
-        sources = [Regressors(trace, climate) for trace in known]
-        self.targets = sources if targets is known else [Regressors(trace, climate) for trace in targets]
-        evidence = [
-            Evidence.of(
-                each, flux[each.trace.span].clip(min=-0.7 * self.offset), self.gain * expected[each.trace.span], typical
-            )
-            for each in sources
-        ]
-        ends = [day for trace in (*known, *targets) for day in trace.day[[0, -1]]]
-        self.posterior = Posterior(evidence, spread, range(min(ends), max(ends) + 1))
-        # The expected flux is a mean, but a fit to many logarithms gives a median, which must be raised.
-        self.towards_mean = self.posterior.worth / (self.posterior.worth + MEDIAN_READINGS)
+        self.known, self.targets, self.climate = known, targets, climate
+        self.prior: SitePrior[np.ndarray] = known[0].regressors.prior
+        flux = np.concatenate([trace.flux for trace in known])
+        sampled = np.concatenate([trace.regressors.trace.sampled for trace in known])[np.isfinite(flux)]
+        flux = flux[np.isfinite(flux)]
+        self.gain = _gain(known)
+        self.offset = OFFSET * self.gain * float(np.nanmean(np.concatenate([trace.expected for trace in known])))
+        level_spread, self.unshared_error = float(self.prior.level_spread[0]), 0.0
+        if len(flux):
+            # Readings that scatter about zero count as they are, so the offset must lift them above it.
+            self.offset = max(self.offset, -3 * float(np.quantile(flux, 0.02)))
+            level_spread = np.sqrt((LEVEL_FREEDOM * level_spread**2 + np.log(self.gain) ** 2) / (LEVEL_FREEDOM + 1))
+            # What no number of readings averages out: the hours of the visits, and the places of the collars.
+            collars = climate.about.get("collar_mean_error", 0)
+            self.unshared_error = float(np.hypot(SAMPLING_ERROR * sampled.mean(), collars))
+        self.level_pull = 0.0 if free_level and len(flux) else float(np.log(self.gain))
+        self.level_spread = FREE_LEVEL * level_spread if free_level and len(flux) else level_spread
+        for trace in [*known, *([] if targets is known else targets)]:
+            trace.regressors.lasting[:-1, 0] = np.nan_to_num(self.level_spread * self._scaling(trace))
+        days = np.concatenate([np.unique(trace.regressors.trace.day) for trace in (*known, *targets)])
+        self.posterior = Posterior([self._evidence(trace) for trace in known], days)
 
-    def fill(self, expected: np.ndarray, sigma: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[slice, Filled]]:
+    def fill(self, wanted: np.ndarray) -> Iterator[tuple[slice, Filled]]:
         """Each target's steps, and its calibrated flux. A trace that was fitted keeps its readings."""
-        for number, regressors in enumerate(self.targets):
-            span = regressors.trace.span
-            mean, variance = self.posterior.along(regressors, wanted[span])
-            variance += self.sampling_error**2
-            noise = self.posterior.noise * _unrest(sigma[span])
-            measured, readings = np.zeros(len(mean), bool), np.zeros_like(mean)
-            if self.readings is not None:
-                residual, readings = self.posterior.evidence[number].departure - mean, self.readings[span]
-                measured = np.isfinite(residual) & (self.posterior.trust[number] >= LEAST_TRUST)
-                measured &= ~regressors.trace.sampled
-                echo, explained = _echo(residual, measured, regressors.trace.steps_per_day)
-                mean, variance, noise = mean + echo, np.where(measured, 0, variance), noise * (1 - explained)
-            median = np.maximum((self.gain * expected[span] + self.offset) * np.exp(mean), 1.02 * self.offset)
-            flux = median * np.exp(self.towards_mean * np.minimum(variance + noise, 1) / 2) - self.offset
-            flux = np.where(measured, readings, flux)
-            median = np.where(measured, np.maximum(readings + self.offset, 0.3 * self.offset), median)
-            factor = np.exp(Z_90 * np.sqrt(variance + noise))
-            low = np.minimum((median / factor - self.offset).clip(min=0), flux)
-            yield span, Filled(flux, low, median * factor - self.offset, measured)
+        factors = self.posterior.factors
+        for number, trace in enumerate(self.targets):
+            conditions = trace.regressors.trace
+            measured = np.zeros(len(trace.expected), bool)
+            if self.targets is self.known:
+                measured = np.isfinite(trace.flux + trace.expected) & (self.posterior.trust[number] >= LEAST_TRUST)
+                measured &= ~conditions.sampled
+            lasting, drifting, variance = self.posterior.along(trace.regressors, wanted[conditions.span])
+            mean, scatter = lasting + drifting, self.scatter(trace) ** 2
+            if self.targets is self.known:
+                echo, explained = self._echo(number, mean, wanted[conditions.span] & ~measured)
+                mean, scatter = mean + echo, scatter - explained
+            # A mean lies above the median by what passes. What is unknown of the site as a whole does not raise it.
+            drift = np.vecdot(trace.regressors.drifting, trace.regressors.drifting)[:-1]
+            passing = self.posterior.overall_factor * (np.minimum(variance, drift) + scatter)
+            variance = np.where(measured, 0, factors.weights * variance) + factors.scatter * scatter
+            prior_median = self._prior_median(trace)
+            median = np.maximum(prior_median * np.exp(mean), 1.02 * self.offset)
+            flux = np.where(measured, trace.flux, median * np.exp(passing / 2) - self.offset)
+            median = np.where(measured, np.maximum(trace.flux + self.offset, LOWEST * self.offset), median)
+            factor = np.exp(Z_90 * np.sqrt(variance + (self.unshared_error * (1 - self.offset / median)) ** 2))
+            low, high = np.minimum((median / factor - self.offset).clip(min=0), flux), median * factor - self.offset
+            steady = np.maximum(prior_median * np.exp(lasting) - self.offset, 0.02 * self.offset)
+            yield conditions.span, Filled(flux, low, np.maximum(high, flux), measured, steady)
+
+    @cached_property
+    def draws(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights' errors, and a factor on all flux. Every site has the same seed, so none depends on another."""
+        rng = np.random.default_rng(0)
+        factor = np.exp(self.unshared_error * mirrored_normals(rng, DRAWS))
+        return *self.posterior.draw(DRAWS, rng), factor
 
     def draw_sums(
         self, period: np.ndarray, flux: np.ndarray, measured: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Cells' periods, in order, and [cell, draw] of the flux's sum. A cell is a period's part of one UTC day.
+        """Cells' periods, in order, and [cell, draw] of the flux's sum. A cell is a period's part of one solar day.
 
-        A cell's steps share one error: that of their mean, weighted by flux. A measured step has only noise.
+        A cell's steps share one error: that of their mean, weighted by flux. A measured step has only its scatter.
         """
-        rng = np.random.default_rng(0)  # Anew for each site, so that its totals do not depend on the others.
-        lasting, drifting = self.posterior.draw(DRAWS, rng)
-        lasting[0] += self.sampling_error * rng.standard_normal(DRAWS, np.float32)
-        for regressors in self.targets:
-            span = regressors.trace.span
+        (lasting, drifting, factor), rng = self.draws, np.random.default_rng(1)
+        for trace in self.targets:
+            regressors, span, scatter = trace.regressors, trace.regressors.trace.span, self.scatter(trace)
             for days in regressors.days(period[span] >= 0):
                 periods = np.where(days.step >= 0, period[span][days.step], -1)
-                cell_period, row = np.unique(np.stack([periods[periods >= 0], np.nonzero(periods >= 0)[0]]), axis=1)
-                inside, node = periods[row] == cell_period[:, None], days.day[row] - self.posterior.span.start
-                raised = np.where(inside, flux[span][days.step[row]] + self.offset, 0)
+                cells = np.unique((periods * len(periods) + np.arange(len(periods))[:, None])[periods >= 0])
+                cell_period, row = np.divmod(cells, len(periods))
+                inside, node = periods[row] == cell_period[:, None], self.posterior.nodes.searchsorted(days.day[row])
+                raised = np.where(inside, np.maximum(flux[span][days.step[row]], 0) + self.offset, 0)
                 filled = np.where(measured[span][days.step[row]], 0, raised)
-                steps, whole, unknown = (part.sum(axis=1, keepdims=True) for part in (inside, raised, filled))
+                unknown = filled.sum(axis=1, keepdims=True)
                 shares = (filled / np.maximum(unknown, 1e-12))[:, None]
-                start, end = np.split(shares @ days.drifting[row], [DRIFTS], axis=2)
                 error = (shares @ days.lasting[row])[:, 0] @ lasting
-                error += (start @ drifting[node] + end @ drifting[node + 1])[:, 0]
-                error -= self.towards_mean * error.var(axis=1, keepdims=True) / 2
-                echoes = np.maximum(steps * 24 / (2 * ECHO_HOURS * regressors.trace.steps_per_day), 1)
-                noise = self.posterior.noise * (
-                    ECHO_SHARE * unknown / np.maximum(whole, 1e-12) / echoes + (1 - ECHO_SHARE) / steps
+                error += (shares @ days.drifting[row] @ both_ends(drifting, node))[:, 0]
+                covariance = error_covariance(regressors, days, scatter)[row]
+                variance = np.vecdot(filled, np.matvec(covariance, filled))
+                variance += np.vecdot((raised - filled) ** 2, covariance.diagonal(axis1=1, axis2=2))
+                noise = np.sqrt(self.posterior.factors.scatter * variance)[:, None] * mirrored_normals(
+                    rng, *error.shape
                 )
-                scatter = whole * np.sqrt(noise) * rng.standard_normal(error.shape, np.float32)
-                yield cell_period, whole - self.offset * steps + unknown * np.expm1(error) + scatter
+                whole = np.where(inside, flux[span][days.step[row]], 0).sum(axis=1, keepdims=True)
+                yield cell_period, factor * (whole + unknown * np.expm1(error) + noise)
+
+    def _evidence(self, trace: Trace) -> Evidence:
+        conditions = trace.regressors.trace
+        departure = offset_log(trace.flux, self._prior_median(trace) - self.offset, self.offset)
+        read, day = np.isfinite(departure), conditions.day - conditions.day[0]
+        visit = read & (np.bincount(day, read)[day] <= max(1, VISIT_HOURS * conditions.steps_per_day // 24))
+        extra = (conditions.collar_error * self._scaling(trace)) ** 2 + np.float32(
+            SAMPLING_ERROR**2
+        ) * conditions.sampled
+        return Evidence(trace.regressors, departure, self.scatter(trace), extra, visit)
+
+    def _scaling(self, trace: Trace) -> np.ndarray:
+        """How far a factor on the flux moves its offset logarithm."""
+        return self.gain * trace.expected / (self.gain * trace.expected + self.offset)
+
+    def _prior_median(self, trace: Trace) -> np.ndarray:
+        """Of flux + offset. The scale is laid out at the readings' level, from which the prior's lies a way back."""
+        return (self.gain * trace.expected + self.offset) * np.exp(-self.level_pull * self._scaling(trace))
+
+    def scatter(self, trace: Trace) -> np.ndarray:
+        """The standard deviation of a reading at each step, before the site's own factor."""
+        return np.exp(
+            trace.regressors.log_scatter + self.prior.scatter[-1] * height(self.gain * trace.expected, self.offset)
+        )
+
+    def _echo(self, number: int, mean: np.ndarray, unread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Krigs the errors of a day's readings to its `unread` steps. Also gives the variance that this explains."""
+        trace = self.posterior.evidence[number]
+        residual, day = trace.departure - mean, trace.regressors.trace.day - trace.regressors.trace.day[0]
+        partly_read = (np.bincount(day, np.isfinite(residual)) > 0) & (np.bincount(day, unread) > 0)
+        echo, explained = np.zeros((2, len(mean) + 1), np.float32)
+        for days in trace.regressors.days(partly_read[day]):
+            known = np.where(days.step >= 0, residual[days.step], np.nan)
+            across = error_covariance(trace.regressors, days, trace.scatter) * np.isfinite(known)[..., None]
+            weights = np.linalg.solve(self.posterior.reading_covariance(number, days), across)
+            echo[days.step] = np.vecmat(np.nan_to_num(known), weights)
+            explained[days.step] = (weights * across).sum(axis=1)
+        return np.where(unread, echo[:-1], 0), np.where(unread, explained[:-1], 0)
 
 
-def _gain(traces: Sequence[Conditions], flux: np.ndarray, expected: np.ndarray) -> float:
+def _gain(traces: Sequence[Trace]) -> float:
     """The readings' sum over the expected sum. No day counts for over three times the median day's ratio."""
     days = [np.empty((2, 0))]
     for trace in traces:
-        pairs = flux[trace.span], expected[trace.span]
-        read = np.isfinite(pairs[0] + pairs[1])
-        _, day, counts = np.unique(trace.day[read], return_inverse=True, return_counts=True)
-        days.append(np.array([np.bincount(day, values[read]) / counts for values in pairs]))
+        read = np.isfinite(trace.flux + trace.expected)
+        _, day, counts = np.unique(trace.regressors.trace.day[read], return_inverse=True, return_counts=True)
+        days.append(np.array([np.bincount(day, values[read]) / counts for values in (trace.flux, trace.expected)]))
     read, expected = np.concatenate(days, axis=1)
     if not len(read):
         return 1.0
-    ratio = np.minimum(read, 3 * np.median(np.abs(read) / expected) * expected).sum() / expected.sum()
-    # One or two visits are drawn a little towards what was expected.
-    return float(max(ratio, 0.01) ** (1 - 0.25 / len(read) ** 2))
-
-
-def _unrest(sigma: np.ndarray) -> np.ndarray:
-    """How the variance from step to step rises and falls along a trace, by the network's variance head."""
-    return (sigma / np.nanmean(sigma)).clip(0.5, 2) if np.isfinite(sigma).any() else sigma
-
-
-def _echo(residual: np.ndarray, read: np.ndarray, steps_per_day: int) -> tuple[np.ndarray, np.ndarray]:
-    """Krigs the residuals of the readings on either side of each step. Also gives the variance's share explained."""
-    steps, fading = np.arange(len(read)), -24 / (ECHO_HOURS * steps_per_day)
-    at = np.concatenate([[-np.inf], steps[read], [np.inf]])
-    values, before = np.pad(residual[read], 1), np.cumsum(read)
-    left, right = (ECHO_SHARE * np.exp(fading * gap) for gap in (steps - at[before], at[before + 1] - steps))
-    between = left * right / ECHO_SHARE
-    from_left, from_right = ((near - between * far) / (1 - between**2) for near, far in ((left, right), (right, left)))
-    return from_left * values[before] + from_right * values[before + 1], from_left * left + from_right * right
+    return float(max(np.minimum(read, 3 * np.median(np.abs(read) / expected) * expected).sum() / expected.sum(), 0.01))

@@ -56,6 +56,13 @@ class ClusterTrainer:
                         bar.update(len(positions))
 
     @contextmanager
+    def as_default(self) -> Iterator[None]:
+        """For other work than training, which finds the cluster through Dask's current client."""
+        with self._connected() as client, client.as_current():
+            self._wait_for_workers(client, with_gpu=False)
+            yield
+
+    @contextmanager
     def _connected(self) -> Iterator[Client]:
         try:
             client = Client(self.cluster.scheduler, timeout=self.cluster.connect_seconds, set_as_default=False)

@@ -1,12 +1,13 @@
 """Turns traces into the arrays that the network reads. Every feature looks only backwards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from soil_pipeline.channels import DRIVER_SETS, PROPERTIES, InputMode, drivers_of
 from soil_pipeline.config.model import ModelSettings
+from soil_pipeline.drivers.sources import SOIL, DriverSource, source_channel
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.land.soil import TYPICAL, Soil
 from soil_pipeline.traces.traceset import TraceSet
@@ -43,9 +44,12 @@ class Examples:
         return np.searchsorted(self.bounds, steps, side="right") - 1
 
 
-def make_examples(traces: TraceSet, settings: ModelSettings, sites: list[str]) -> Examples:
+def make_examples(
+    traces: TraceSet, settings: ModelSettings, sites: list[str], own_inputs: Sequence[str] = ()
+) -> Examples:
     driven = has_drivers(traces, settings.input_mode)
     columns = [column.astype(np.float32, copy=False) for column in _inputs(traces, settings)]
+    columns += [traces.channel(name) for name in own_inputs]
     columns += [np.where(driven, label, np.nan).astype(np.float32) for label in _labels(traces)]
     position = {site: number for number, site in enumerate(sites)} if settings.site_embedding else {}
     return Examples(
@@ -61,13 +65,17 @@ def make_examples(traces: TraceSet, settings: ModelSettings, sites: list[str]) -
 
 
 def has_drivers(traces: TraceSet, mode: InputMode) -> np.ndarray:
-    return np.any([_complete(traces, names) for names in DRIVER_SETS[mode]], axis=0)
+    return np.any(complete_sets(traces, mode), axis=0)
+
+
+def complete_sets(traces: TraceSet, mode: InputMode) -> list[np.ndarray]:
+    return [_complete(traces, names, mode) for names in DRIVER_SETS[mode]]
 
 
 def require_channels(traces: TraceSet, mode: InputMode) -> None:
     """Refuses to train in a mode whose channels the traces lack."""
-    if lacking := [name for name in drivers_of(mode) if name not in traces.channels]:
-        possible = [other for other in DRIVER_SETS if set(drivers_of(other)) <= set(traces.channels)]
+    if lacking := [name for name in drivers_of(mode) if name not in {*traces.channels, "theta_soil"}]:
+        possible = [other for other in DRIVER_SETS if set(drivers_of(other)) <= {*traces.channels, "theta_soil"}]
         remedy = f"set model.input_mode in soil.toml to {listed(possible)}" if possible else "check their names"
         raise SoilError(
             f"Input mode '{mode}' needs {listed(lacking)}, which no site has. Add those channels, or {remedy}."
@@ -75,10 +83,11 @@ def require_channels(traces: TraceSet, mode: InputMode) -> None:
 
 
 def soil_state(traces: TraceSet, mode: InputMode) -> tuple[np.ndarray, np.ndarray]:
-    """Soil temperature and moisture, from the first of the mode's sets that is complete at each step."""
-    complete = [_complete(traces, names) for names in DRIVER_SETS[mode]]
+    """Soil temperature and moisture: from the first of the mode's sets that is complete, or else the record's."""
+    complete = complete_sets(traces, mode)
     temperature, moisture = (
-        np.select(complete, [traces.channel(names[which]) for names in DRIVER_SETS[mode]], np.nan) for which in (0, 1)
+        np.select(complete, [traces.channel(names[which]) for names in DRIVER_SETS[mode]], traces.channel(own))
+        for which, own in enumerate(SOIL)
     )
     return temperature, moisture
 
@@ -102,14 +111,22 @@ def season_and_hour(traces: TraceSet) -> list[np.ndarray]:
     return [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
 
 
-def _complete(traces: TraceSet, names: tuple[str, ...]) -> np.ndarray:
-    return np.all([np.isfinite(traces.channel(name)) for name in names], axis=0)
+def _complete(traces: TraceSet, names: tuple[str, ...], mode: InputMode) -> np.ndarray:
+    """Probes can do without moisture. Beside ERA5, only real ones count."""
+    if names != SOIL:
+        return np.all([np.isfinite(traces.channel(name)) for name in names], axis=0)
+    complete = np.isfinite(traces.channel("t_soil"))
+    return (
+        complete & ~(traces.channel(source_channel("t_soil")) > DriverSource.INTERPOLATED)
+        if mode == "hybrid"
+        else complete
+    )
 
 
 def _inputs(traces: TraceSet, settings: ModelSettings) -> Iterator[np.ndarray]:
     soil = Soil(**{name: traces.about[name] + (0 if settings.static_inputs else np.nan) for name in TYPICAL})
     for names in DRIVER_SETS[settings.input_mode]:
-        complete = _complete(traces, names)
+        complete = _complete(traces, names, settings.input_mode)
         yield complete
         drivers = [np.where(complete, traces.channel(name), np.nan) for name in names]
         yield from drivers

@@ -14,7 +14,9 @@ def curve_baseline(
     traces: TraceSet, train: np.ndarray, mode: InputMode, chosen: np.ndarray | None = None
 ) -> np.ndarray:
     """The curve's flux at every step, or in the `chosen` traces. It knows the level of each site that it trained on."""
-    state, flux = soil_state(traces, mode), traces.channel("flux")
+    (temperature, moisture), flux = soil_state(traces, mode), traces.channel("flux")
+    usual = np.nanmean(moisture) if np.isfinite(moisture).any() else 0
+    state = temperature, np.nan_to_num(moisture, nan=usual)
     train = train & np.isfinite(flux) & np.isfinite(state[0])
     rows = np.flatnonzero(train)[:: max(1, train.sum() // SAMPLE) | 1]
     seen = np.column_stack([values[rows] for values in state])

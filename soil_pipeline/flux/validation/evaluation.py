@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from soil_pipeline.flux.calibration.estimate import Estimate
 from soil_pipeline.flux.model import FluxModel
 from soil_pipeline.flux.network.features import soil_state
 from soil_pipeline.flux.validation.baseline import curve_baseline, rescaled
@@ -26,6 +27,12 @@ class Evaluation(NamedTuple):
         return cls(pd.DataFrame(columns=SCORE_COLUMNS), pd.DataFrame())
 
 
+def tested(estimate: Estimate, test: np.ndarray) -> dict[str, np.ndarray]:
+    """The outputs at the `test` steps as a user would get them: calibrated on all other readings, if they are real."""
+    is_simulated = estimate.target.traces.origin == "simulated"
+    return estimate.hiding(test | is_simulated, only=test).outputs
+
+
 def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
     """`lstm` is the model, `network` its network alone and `curve` the baseline. None reads any test flux.
 
@@ -33,18 +40,20 @@ def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
     """
     if not split.test.any():  # A short record may miss the weeks that are kept out.
         return Evaluation.empty()
-    chosen = traces.traces_with(split.test)
+    chosen = np.isin(traces.about["site"], traces.about["site"][traces.traces_with(split.test)])
+    chosen = traces.traces_with(split.test) if traces.origin == "simulated" else chosen
     subset, steps = traces.select(chosen), traces.per_step(chosen)
     test = split.test[steps]
     curve = curve_baseline(traces, split.train, model.settings.input_mode, chosen)
-    estimate = model.estimate(subset, only=None if test.all() else test)
-    outputs = dict(estimate.hiding(np.ones_like(test)).outputs)
-    del outputs["measured"], outputs["sigma"]
+    estimate = model.estimate(subset, blind=True)
+    outputs = {
+        name: values for name, values in tested(estimate, test).items() if name not in ("measured", "sigma", "steady")
+    }
     contenders = {"lstm": (outputs["flux"], test), "curve": (curve, test), "network": (outputs.pop("network"), test)}
     if split.scheme == "loso":
         readings = np.isfinite(subset.channel("flux") + outputs["flux"])
         for task, hidden in hidden_readings(subset, readings).items():
-            contenders[f"lstm_{task}"] = estimate.hiding(hidden).outputs["flux"], hidden
+            contenders[f"lstm_{task}"] = estimate.hiding(hidden, hidden).outputs["flux"], hidden
             contenders[f"curve_{task}"] = rescaled(curve, subset, readings & ~hidden), hidden
     outside = model.outside_training(subset)
     rows = [

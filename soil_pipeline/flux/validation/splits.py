@@ -13,6 +13,7 @@ from soil_pipeline.traces.traceset import TraceSet
 Scheme = Literal["random", "loyo", "loso"]
 
 BLOCK_DAYS = 14
+KEPT_OUT_DAYS = 21
 LONGEST_WHOLE_TRACE_DAYS = 60
 HELD_OUT_SHARE = 0.1
 MIN_TRAINING_READINGS = 100
@@ -40,8 +41,11 @@ class Split:
 
 
 def kept_out(time: np.ndarray) -> np.ndarray:
-    """One calendar week in ten, the same for every model, on which registered models are compared."""
-    return time.astype("datetime64[W]").astype(np.int64) % 10 == 7
+    """Three weeks in every twenty-one, the same for every model, on which registered models are compared.
+
+    They are long enough to ask for more than interpolation, and they move through the seasons from year to year.
+    """
+    return time.astype("datetime64[D]").astype(np.int64) // KEPT_OUT_DAYS % 7 == 4
 
 
 class Splitter:

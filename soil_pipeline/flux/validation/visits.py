@@ -10,7 +10,6 @@ from soil_pipeline.traces.store import as_table
 FEWEST_VISITS = 3
 MOST_VISITS = 100
 MOST_ROUNDS = 12
-MOST_SITES = 30
 
 
 def leave_visits_out(estimate: Estimate) -> pd.DataFrame:
@@ -19,15 +18,15 @@ def leave_visits_out(estimate: Estimate) -> pd.DataFrame:
     `others` is the mean of the readings that were left in. Only sites that were read on few days take part.
     Beyond twelve visits, every twelfth is left out together.
     """
-    traces, expected = estimate.target
+    traces = estimate.target.traces
     flux = traces.channel("flux")
-    turn, others, sites = np.full(len(flux), -1), np.full(len(flux), np.nan), 0
+    turn, others = np.full(len(flux), -1), np.full(len(flux), np.nan)
     solar_time = traces.time + (traces.per_step(traces.about["lon"]) * 240).astype("timedelta64[s]")
     for _, steps in traces.site_steps():
-        steps = steps[np.isfinite(flux[steps] + expected["flux"][steps])]
+        steps = steps[np.isfinite(flux[steps]) & estimate.driven[steps]]
         days, visit = np.unique(solar_time[steps].astype("datetime64[D]"), return_inverse=True)
-        if FEWEST_VISITS <= len(days) <= MOST_VISITS and sites < MOST_SITES:
-            turn[steps], sites = visit % MOST_ROUNDS, sites + 1
+        if FEWEST_VISITS <= len(days) <= MOST_VISITS:
+            turn[steps] = visit % MOST_ROUNDS
             sums, counts = (np.bincount(turn[steps], values)[turn[steps]] for values in (flux[steps], None))
             others[steps] = (flux[steps].sum() - sums) / (len(steps) - counts)
     predicted = {name: np.full(len(flux), np.nan, np.float32) for name in ("flux", "flux_lo", "flux_hi")}

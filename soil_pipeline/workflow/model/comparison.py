@@ -1,4 +1,4 @@
-"""Scores registered models side by side, on the calendar weeks that none of them trained on."""
+"""Scores registered models side by side, as they are used, on the stretches that none of them trained on."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import least_real
-from soil_pipeline.flux.network.features import has_drivers
+from soil_pipeline.errors import listed
+from soil_pipeline.flux.network.features import HEADS, has_drivers
 from soil_pipeline.flux.validation.baseline import curve_baseline
 from soil_pipeline.flux.validation.metrics import Score, mean_score, site_scores
 from soil_pipeline.flux.validation.splits import MIN_TEST_READINGS, kept_out
@@ -29,18 +30,21 @@ def why_it_cannot_run(model: "FluxModel", traces: TraceSet) -> str | None:
 
 
 def kept_out_scores(traces: TraceSet, models: Mapping[str, "FluxModel"]) -> dict[str, SiteScores]:
-    """Each model's uncalibrated scores, and the baseline's, on the kept-out readings that all can predict.
+    """Each model's calibrated scores, and the baseline's, on the kept-out readings that all can predict.
 
     A model that cannot run on these traces has none.
     """
+    from soil_pipeline.flux.validation.evaluation import tested
+
     able = {name: model for name, model in models.items() if not why_it_cannot_run(model, traces)}
     modes = [model.settings.input_mode for model in able.values()]
     readings = np.all([np.isfinite(traces.channel("flux")), *(has_drivers(traces, mode) for mode in modes)], axis=0)
     scored = readings & kept_out(traces.time)
-    predicted, every = {}, np.ones_like(scored)
+    predicted = {}
     if able and scored.any():
         predicted = {
-            name: model.estimate(traces, only=scored).hiding(every).outputs["flux"] for name, model in able.items()
+            name: tested(model.estimate(traces, blind=True), kept_out(traces.time))["flux"]
+            for name, model in able.items()
         }
         if (others := readings & ~scored).any():
             predicted[BASELINE] = curve_baseline(traces, others, modes[0])
@@ -59,14 +63,30 @@ def judge(traces: TraceSet, challenger: "FluxModel", champion: "FluxModel") -> t
         return wins, f"the challenger's training data are {challenger.origin}, the other's {champion.origin}", scores
     if obstacle := why_it_cannot_run(champion, traces):
         return True, f"the old champion can no longer run, since {obstacle}", scores
+    if champion.packaged and challenger.packaged:
+        return True, "it is this release's base model", scores
+    if champion.saw_kept_out:
+        return (
+            True,
+            "an earlier release trained the old champion on the stretches that models are now judged on",
+            scores,
+        )
     new, old = over_sites(scores["challenger"]), over_sites(scores["champion"])
     if new.n < MIN_TEST_READINGS:
-        if champion.packaged:
-            return True, "the old champion is the base model, and too few readings speak for it", scores
-        too_few = f"a comparison needs {MIN_TEST_READINGS} flux readings in the weeks kept out of training"
+        if champion.packaged and (added := _heads(challenger) - {"flux"}):
+            return True, f"the old champion is the base model, which cannot give {listed(sorted(added))}", scores
+        too_few = f"a comparison needs {MIN_TEST_READINGS} flux readings in the stretches kept out of training"
         return False, f"{too_few}, and there are {new.n} that both can predict", scores
     evidence = f"on {new.n:,} {traces.origin} readings that neither trained on"
     return new.rmse <= old.rmse, f"the challenger's RMSE is {new.rmse:.4g} against {old.rmse:.4g}, {evidence}", scores
+
+
+def _heads(model: "FluxModel") -> set[str]:
+    return (
+        {head for head, trained in zip(HEADS, model.weights["trained_heads"][0], strict=True) if trained}
+        if model.weights
+        else set()
+    )
 
 
 def over_sites(scores: SiteScores) -> Score:

@@ -1,12 +1,14 @@
 """Where a prediction rests on little."""
 
 import logging
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
+from soil_pipeline.channels import LEAST_READ_SHARE, READ_SHARE
 from soil_pipeline.errors import listed
-from soil_pipeline.flux.network.features import has_drivers
+from soil_pipeline.flux.provenance import describe_drivers, has_own_drivers
 
 if TYPE_CHECKING:
     from soil_pipeline.flux.calibration.estimate import Estimate
@@ -14,25 +16,53 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+MOST_WILD = 20
 
-def note_limits(model: "FluxModel", estimate: "Estimate") -> None:
-    """Tells the user where the prediction rests on little."""
-    if model.packaged:
-        log.info("The champion is the packaged base model, calibrated on this home's readings.")
+
+def facts_of(model: "FluxModel", site: str, estimate: "Estimate") -> dict[str, Any]:
+    """What the user should know of one site's estimate."""
     traces = estimate.target.traces
-    driven = has_drivers(traces, model.settings.input_mode)
-    read = driven & np.isfinite(traces.channel("flux"))
-    steps = dict(traces.site_steps())
-    if idle := [site for site in steps if not driven[steps[site]].any()]:
-        log.warning("Site %s has no step with the drivers of mode '%s'.", listed(idle), model.settings.input_mode)
-    if blind := [site for site in steps if site not in {*idle, *model.prior.levels} and not read[steps[site]].any()]:
-        log.warning(
-            "Site %s is new to the model and has no flux reading at a step with drivers, so its level is a guess.",
-            listed(blind),
-        )
-    if estimate.known is None and len(wild := np.flatnonzero(read & ~estimate.outputs["measured"])):
-        sites = traces.about["site"][np.searchsorted(traces.bounds, wild, side="right") - 1]
-        places = [f"{site} at {time} UTC" for site, time in zip(sites, traces.time[wild], strict=True)]
-        log.warning("Set aside, as far from what the site's other readings predict: the flux of %s.", listed(places))
-    if outside := [f"{site}: {', '.join(names)}" for site, names in model.outside_training(traces).items() if names]:
-        log.warning("Some inputs lie outside what the model was trained on: %s.", listed(outside))
+    read = np.isfinite(traces.channel("flux"))
+    wild = read & ~estimate.outputs["measured"] & ~(traces.channel(READ_SHARE) < LEAST_READ_SHARE)
+    derived = describe_drivers(traces, estimate.mode)[~has_own_drivers(traces, estimate.mode)]
+    solar_days = (traces.time[read] + np.timedelta64(round(240 * traces.about["lon"][0]), "s")).astype("datetime64[D]")
+    known = estimate.known and estimate.known.traces
+    is_read = np.isfinite(known.select(known.about["site"] == site).channel("flux")).any() if known else read.any()
+    return {
+        "site": site,
+        "steps": len(read),
+        "readings": int(read.sum()),
+        "days_read": len(np.unique(solar_days)),
+        "collars": int(traces.about["collars"][0]) if "collars" in traces.about else 0,
+        "guessed": not is_read and site not in model.blend.trained,
+        "wild": [] if known else traces.time[wild][:MOST_WILD].astype(str).tolist(),
+        "derived": len(derived) / len(read),
+        "derived_from": derived.value_counts().idxmax() if len(derived) else "",
+        "outside": ", ".join(model.outside_training(traces)[site]),
+        "packaged": model.packaged,
+    }
+
+
+def limits_of(sites: pd.DataFrame) -> list[str]:
+    """From a row of `facts_of` for each site."""
+    notes = []
+    if len(blind := sites.loc[sites["guessed"], "site"]):
+        notes.append(f"Site {listed(blind)} is new to the model and has no flux reading, so its level is a guess.")
+    if wild := [
+        f"{site} at {time} UTC" for site, times in zip(sites["site"], sites["wild"], strict=True) for time in times
+    ]:
+        notes.append(f"Set aside, as far from what the site's other readings predict: the flux of {listed(wild)}.")
+    if len(derived := sites[sites["derived"] >= 0.01]):
+        shares = (f"{row.site}: {row.derived:.0%}, {row.derived_from}" for row in derived.itertuples())
+        notes.append(f"Drivers were derived for some of the hours, which widens the intervals: {listed(shares)}.")
+    if len(outside := sites[sites["outside"] != ""]):
+        names = outside["site"] + ": " + outside["outside"]
+        notes.append(f"Some conditions lie outside those that the model was trained on: {listed(names)}.")
+    return notes
+
+
+def tell_limits(sites: pd.DataFrame) -> None:
+    if sites["packaged"].any():
+        log.info("The model is the packaged base model, calibrated on the sites' own readings.")
+    for note in limits_of(sites):
+        log.warning("%s", note)

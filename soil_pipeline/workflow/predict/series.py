@@ -2,28 +2,25 @@
 
 import shutil
 from dataclasses import dataclass
-from datetime import tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from soil_pipeline.channels import least_real
 from soil_pipeline.export import write_table
-from soil_pipeline.flux.calibration.totals import carbon_totals
-from soil_pipeline.flux.validation.visits import leave_visits_out, visit_scores
+from soil_pipeline.flux.calibration.totals import Sums
+from soil_pipeline.flux.validation.visits import visit_scores
 from soil_pipeline.home import Home
 from soil_pipeline.storage import keep_if_whole, published
 from soil_pipeline.tracking import Run, Tracker, Version
 from soil_pipeline.workflow.model.champion import champion_version, load_version
-from soil_pipeline.workflow.predict.limits import note_limits
-from soil_pipeline.workflow.predict.totals import without_simulated_flux, zones_of
-from soil_pipeline.workflow.record.site_table import load_sites
-from soil_pipeline.workflow.record.trace_store import StoredTraces, present_traces
-from soil_pipeline.workflow.stored import PREDICTIONS, get_or_build
-
-if TYPE_CHECKING:
-    from soil_pipeline.flux.model import FluxModel
+from soil_pipeline.workflow.predict.limits import tell_limits
+from soil_pipeline.workflow.predict.site_series import gathered, site_folders
+from soil_pipeline.workflow.record.trace_store import present_traces, traces_to_predict
+from soil_pipeline.workflow.stored import PREDICTIONS, SITE_SERIES, get_or_build
 
 MOST_CSV_ROWS = 200_000
 _PUBLISHED = ("predictions.parquet", "predictions.csv", "totals.csv", "visits.csv")
@@ -38,11 +35,8 @@ class Series:
 
     @classmethod
     def of(cls, home: Home, version: Version) -> "Series":
-        zones = load_sites(home)[["site", "timezone"]].to_numpy().tolist()
         stored = present_traces(home)
-        return cls(
-            version, PREDICTIONS.folder(home, version.fingerprint, stored.fingerprint, stored.caveats.unread, zones)
-        )
+        return cls(version, PREDICTIONS.folder(home, version.fingerprint, stored.fingerprint, stored.caveats.unread))
 
     @property
     def exists(self) -> bool:
@@ -50,17 +44,21 @@ class Series:
 
     def table(self, name: str, sites: list[str] | None = None) -> pd.DataFrame:
         """`predictions`, `totals`, `visits` or `sites`, for all sites or some."""
-        return pd.read_parquet(self.folder / f"{name}.parquet", filters=[("site", "in", sites)] if sites else None)
+        if not (path := self.folder / f"{name}.parquet").exists():
+            return pd.DataFrame()
+        return pd.read_parquet(path, filters=[("site", "in", sites)] if sites else None)
+
+    @property
+    def sums(self) -> Sums:
+        """By month."""
+        return Sums(self.table("cells"), np.load(self.folder / "draws.npy"))
 
 
 def write_series(home: Home, tracker: Tracker) -> Series:
     """Predicts the present traces, unless that is done, and puts the tables in reports/."""
     stored, series = present_traces(home), Series.of(home, champion_version(home, tracker))
     with home.lock("predictions"):
-        get_or_build(
-            series.folder,
-            lambda draft: _write(draft, load_version(home, tracker, series.version), stored, zones_of(home)),
-        )
+        get_or_build(series.folder, lambda draft: _write(draft, home, tracker, series.version))
         for name in _PUBLISHED:
             if (series.folder / name).exists():
                 with published(home.reports / name) as draft:
@@ -68,14 +66,14 @@ def write_series(home: Home, tracker: Tracker) -> Series:
             else:
                 (home.reports / name).unlink(missing_ok=True)
         PREDICTIONS.keep_only(home, [series.folder.name])
-    if len(scores := visit_scores(series.table("visits"))):
+    if len(visits := series.table("visits")):
         tracker.log(
             Run(
                 "leave one visit out",
                 series.folder.name,
                 stored.sources,
                 params={"origin": stored.traces.origin},
-                metrics=scores.drop(columns="site").mean().to_dict(),
+                metrics=visit_scores(visits).drop(columns="site").mean().to_dict(),
                 files=[series.folder / "visits.csv", series.folder / "visit_scores.csv"],
                 builds_on=f"models:/{home.settings.tracking.model_name}/{series.version.number}",
             )
@@ -83,29 +81,30 @@ def write_series(home: Home, tracker: Tracker) -> Series:
     return series
 
 
-def _write(draft: Path, model: "FluxModel", stored: StoredTraces, zones: dict[str, tzinfo]) -> None:
-    from soil_pipeline.flux.table import prediction_table, require_usable
-
-    traces = without_simulated_flux(stored.traces)
-    require_usable(model, traces)
-    estimate = model.estimate(traces)
-    note_limits(model, estimate)
-    totals = carbon_totals(estimate, zones, ["month", "year", "all"])
-    tables = {
-        "visits": leave_visits_out(estimate),
-        "totals": stored.caveats.marked(
-            pd.concat(totals, names=["by"]).reset_index("by").assign(origin=least_real(model.origin, traces.origin))
-        ),
-        "predictions": stored.caveats.marked(prediction_table(model, estimate)),
-    }
-    by_site = tables["predictions"].groupby("site", as_index=False)
-    sites = by_site.agg(steps=("flux", "size"), readings=("measured", "sum"), outside=("outside", "first"))
-    tables["sites"] = sites.assign(packaged=model.packaged)
-    for name, table in tables.items():
-        write_table(table, draft / f"{name}.parquet")
-    write_table(tables["totals"], draft / "totals.csv")
-    if len(tables["predictions"]) <= MOST_CSV_ROWS:
-        write_table(tables["predictions"], draft / "predictions.csv")
-    if len(tables["visits"]):
-        write_table(tables["visits"], draft / "visits.csv")
-        write_table(visit_scores(tables["visits"]), draft / "visit_scores.csv")
+def _write(draft: Path, home: Home, tracker: Tracker, version: Version) -> None:
+    model, caveats = load_version(home, tracker, version), present_traces(home).caveats
+    traces = traces_to_predict(home.on_step(model.step_minutes))
+    sites, sums, tables = gathered(folders := site_folders(home, version.fingerprint, model, traces))
+    SITE_SERIES.keep_only(home, (folder.name for folder in folders))
+    tell_limits(sites := sites.assign(origin=least_real(model.origin, traces.origin)))
+    totals = pd.concat({by: sums.totals(by) for by in ("month", "year", "all")}, names=["by"]).reset_index("by")
+    totals = caveats.marked(totals.assign(origin=sites["origin"].iloc[0]))
+    for name, table in {"sites": sites, "cells": sums.cells, "totals": totals}.items():
+        table.to_parquet(draft / f"{name}.parquet", index=False)
+    np.save(draft / "draws.npy", sums.draws)
+    write_table(totals, draft / "totals.csv")
+    predictions = tables["predictions"]
+    if caveats.unread:
+        predictions = pa.Table.from_pandas(caveats.marked(predictions.to_pandas()), preserve_index=False)
+    texts = [field.name for field in predictions.schema if not pa.types.is_primitive(field.type)]
+    pa.parquet.write_table(predictions, draft / "predictions.parquet", use_dictionary=texts, row_group_size=2**18)
+    if len(predictions) <= MOST_CSV_ROWS:
+        write_table(predictions.to_pandas(), draft / "predictions.csv")
+    if "visits" in tables:
+        visits = tables["visits"].to_pandas()
+        for name, table in {
+            "visits.parquet": visits,
+            "visits.csv": visits,
+            "visit_scores.csv": visit_scores(visits),
+        }.items():
+            write_table(table, draft / name)

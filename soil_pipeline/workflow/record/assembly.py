@@ -4,8 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from soil_pipeline.channels import Origin
+from soil_pipeline.drivers.completion import neighbours
 from soil_pipeline.home import Home
 from soil_pipeline.sites import read_deployments
+from soil_pipeline.storage import Source, file_digest
+from soil_pipeline.traces.events import read_events
 from soil_pipeline.traces.record import Record, Tables, has_flux, joined, make_record
 from soil_pipeline.traces.traceset import TraceSet
 from soil_pipeline.workflow.record.cosore import cosore_readings
@@ -13,6 +16,7 @@ from soil_pipeline.workflow.record.inbox import Inbox
 from soil_pipeline.workflow.record.simulation import generated_weather, simulated_sites, simulated_tables
 from soil_pipeline.workflow.record.site_readings import inbox_readings
 from soil_pipeline.workflow.record.site_table import site_context, site_sources
+from soil_pipeline.workflow.record.soils import StoredSoils
 from soil_pipeline.workflow.record.weather import Weather, cached_era5
 
 _MIXED = (
@@ -27,14 +31,15 @@ def home_record(
     over: Tables | None = None,
     under: Tables | None = None,
     simulation: TraceSet | None = None,
+    only: Collection[str] | None = None,
 ) -> Record:
-    """The record of every site; or, with readings to lay `over` or `under` the home's own, of their sites.
+    """The record of every site; or of `only` some, by default those with readings to lay `over` or `under` the home's.
 
     While no flux is measured, a `simulation` takes the weather's place.
     """
     sites, over, under, source = site_context(home), over or {}, under or {}, home.settings.data.weather
-    only = {*over, *under} or None
-    readings = joined(over, field_readings(home, inbox, only), under)
+    only = only or {*over, *under} or None
+    readings = joined(over, field_readings(home, inbox, only and neighbours(sites, only)), under)
     deployments = read_deployments(home.deployment_table, sites)
     wanted = sites if only is None else sites[sites["site"].isin(only)]
     origin: Origin = "measured"
@@ -50,7 +55,21 @@ def home_record(
     caveats = inbox.caveats(only)
     caveats = replace(caveats, notes=[*caveats.notes, *weather.notes])
     sources = [*site_sources(home, sites), *weather.sources, *inbox.sources]
-    return make_record(sites, deployments, [readings, weather.tables], home.settings.data, origin, caveats, sources)
+    sources += [
+        Source(path.name, file_digest(path)) for path in (home.deployment_table, home.event_table) if path.exists()
+    ]
+    return make_record(
+        sites,
+        deployments,
+        [readings, weather.tables],
+        home.settings.data,
+        origin=origin,
+        caveats=caveats,
+        sources=sources,
+        only=only,
+        events=read_events(home.event_table, sites),
+        memo=StoredSoils(home),
+    )
 
 
 def field_readings(home: Home, inbox: Inbox, only: Collection[str] | None = None) -> Tables:
