@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from soil_pipeline.forecast.case import RATES, Case, Samples
 from soil_pipeline.land.past import HOUR
 
 # A forecast's first days show its bias. Later the weather's noise hides it.
 TELLING_LEAD_HOURS = 96
 MEMORY_HOURS = 24 * 365
+PAIR_HOURS = 6  # Samples that lie closer together say no more than one.
 # The weight of "no bias": for a difference, in pairs of forecast and reading; for a ratio, in the channel's unit.
 DOUBT = {"t_air": 1.5, "t_soil": 1.5, "theta_soil": 1.5, "precip": 5.0, "ssrd": 1000.0}
 
@@ -18,28 +19,39 @@ DOUBT = {"t_air": 1.5, "t_soil": 1.5, "theta_soil": 1.5, "precip": 5.0, "ssrd": 
 class Bias:
     """One channel's forecasts at a site, beside what then happened."""
 
-    def __init__(self, forecasts: Sequence[xr.DataArray], history: pd.Series) -> None:
-        """Each forecast is [start, member, lead]. `history` is hourly, and has the channel's name."""
-        self.doubt, period = DOUBT[str(history.name)], forecasts[0].attrs["hours"]
-        self.is_rate = period > 0
-        valid = np.concatenate([(f["start"].values[:, None] + f["lead"].values * HOUR).ravel() for f in forecasts])
-        leads = np.concatenate([np.tile(f["lead"].values, len(f)) for f in forecasts])
-        forecast = np.concatenate([f.values.mean(axis=1).ravel() for f in forecasts])
-        hours = valid[:, None] + (np.arange(-period, 0) if self.is_rate else np.arange(1)) * HOUR
-        observed = history.reindex(hours.ravel()).to_numpy().reshape(hours.shape).mean(axis=1)
-        paired = np.isfinite(observed + forecast)
-        self.known_at, self.valid = hours[paired, -1] + HOUR, valid[paired]
-        self.forecast, self.observed = forecast[paired], observed[paired]
-        self.weights = 1 / (1 + (leads[paired] / TELLING_LEAD_HOURS) ** 2)
+    def __init__(self, cases: Sequence[Case], history: pd.Series) -> None:
+        """`history` is hourly, and has the channel's name."""
+        self.name = str(history.name)
+        pairs = np.concatenate([_pairs(case.start, case.channels[self.name], history) for case in cases], axis=1)
+        self.begins, self.ends, self.forecast, self.observed, self.weights = pairs[:, np.isfinite(pairs).all(axis=0)]
 
-    def corrected(self, start: np.datetime64, leads: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """[lead, member]. Rain and sunlight are scaled, and the rest shifted for each hour of the day."""
-        before = self.known_at <= start
-        valid, forecast, observed = self.valid[before], self.forecast[before], self.observed[before]
-        weights = self.weights[before] * np.exp((valid - start) / HOUR / MEMORY_HOURS)
-        if self.is_rate:
-            return values * np.float32((weights @ observed + self.doubt) / (weights @ forecast + self.doubt))
-        hour, errors = (valid - start) // HOUR % 24, forecast - observed
-        overall = weights @ errors / (weights.sum() + self.doubt)
-        by_hour = np.bincount(hour, weights * (errors - overall), 24) / (np.bincount(hour, weights, 24) + self.doubt)
-        return values - (overall + by_hour[leads % 24, None]).astype(np.float32)
+    def corrected(self, start: np.datetime64, samples: Samples) -> Samples:
+        """Rain and sunlight are scaled, and the rest shifted for each hour of the day."""
+        now, doubt = _hours(start), DOUBT[self.name]
+        before = self.ends <= now
+        leads, forecast, observed = self.begins[before] - now, self.forecast[before], self.observed[before]
+        weights = self.weights[before] * np.exp(leads / MEMORY_HOURS)
+        if self.name in RATES:
+            ratio = (weights @ observed + doubt) / (weights @ forecast + doubt)
+            return samples._replace(values=samples.values * np.float32(ratio))
+        hour, errors = leads.round().astype(int) % 24, forecast - observed
+        overall = weights @ errors / (weights.sum() + doubt)
+        by_hour = np.bincount(hour, weights * (errors - overall), 24) / (np.bincount(hour, weights, 24) + doubt)
+        shift = overall + by_hour[samples.begins % 24, None]
+        return samples._replace(values=samples.values - shift.astype(np.float32))
+
+
+def _pairs(start: np.datetime64, samples: Samples, history: pd.Series) -> np.ndarray:
+    """Rows: each sample's begin and end in hours since 1970, the members' mean, the readings' mean, and its weight."""
+    begins, ends = samples.begins, np.maximum(samples.ends, samples.begins + 1)
+    readings = history.reindex(start + np.arange(begins[0], ends[-1]) * HOUR).to_numpy(float)
+    sums, blanks = (np.append(0, np.cumsum(each)) for each in (np.nan_to_num(readings), np.isnan(readings)))
+    first, last = begins - begins[0], ends - begins[0]
+    observed = np.where(blanks[last] == blanks[first], (sums[last] - sums[first]) / (ends - begins), np.nan)
+    spacing = np.diff(ends, prepend=ends[0] - PAIR_HOURS).clip(max=PAIR_HOURS)
+    weights = spacing / PAIR_HOURS / (1 + (samples.ends / TELLING_LEAD_HOURS) ** 2)
+    return np.array([_hours(start) + begins, _hours(start) + ends, samples.values.mean(axis=1), observed, weights])
+
+
+def _hours(time: np.datetime64) -> float:
+    return (time - np.datetime64(0, "s")) / HOUR

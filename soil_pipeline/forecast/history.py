@@ -1,6 +1,6 @@
 """What has really happened at the sites: the record that forecasts are fitted to, start from and are scored on."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -90,8 +90,8 @@ class History:
             values[ahead] = traces.channels[name]
         return replace(longer, channels=channels)
 
-    def before(self, start: np.datetime64, sites: Iterable[str]) -> TraceSet | None:
-        """The sites' last years before the start, as traces."""
-        cut = {site: self.record(site).loc[start - CALIBRATION_DAYS * DAY : start - self.step] for site in sites}
+    def before(self, starts: Mapping[str, np.datetime64]) -> TraceSet | None:
+        """Each site's last years before its start, as traces."""
+        cut = {site: self.record(site).loc[at - CALIBRATION_DAYS * DAY : at - self.step] for site, at in starts.items()}
         records = {site: record for site, record in cut.items() if len(record)}
         return replace(self.whole, tables=records).traces if records else None

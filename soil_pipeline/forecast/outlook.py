@@ -1,5 +1,6 @@
 """Flux, cumulative carbon and colonization under a forecast, with 90% intervals from the ensemble and the model."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from soil_pipeline.flux.calibration.posterior import OFFSET
 from soil_pipeline.flux.calibration.site_fit import Z_90
 from soil_pipeline.flux.network.colonization import LEAST_AREA, colonized_probability
 from soil_pipeline.forecast.history import DAY, YOUNG_DAYS, History
+from soil_pipeline.land.past import SOIL
 from soil_pipeline.traces.traceset import TraceSet
 
 if TYPE_CHECKING:
@@ -19,15 +21,22 @@ if TYPE_CHECKING:
 STEPS_AT_ONCE = 1_000_000
 QUANTILES = {"": 0.5, "_lo": 0.05, "_hi": 0.95}
 _AVERAGED = ("flux", "flux_lo", "flux_hi", "mbc", "soc")
+_NO_MOISTURE = np.float32(0.25)  # The model needs a value. A constant one has no effect once it is calibrated.
 
 
 def outlook_table(model: "FluxModel", forecast: TraceSet, history: History) -> pd.DataFrame:
-    """A row for each site and step of one start's traces. Only the record before that start is read."""
-    start, sites = forecast.about["forecast_start"][0], pd.unique(forecast.about["site"])
+    """A row for each site, start and step. Only the record before a start is read for it."""
+    about = pd.DataFrame({name: forecast.about[name] for name in ("site", "forecast_start", "length")})
+    # A site is calibrated anew for each start, so it takes part in a batch with only one.
+    turn = about.groupby("site")["forecast_start"].rank(method="dense")
+    site_steps = about["length"].groupby([turn, about["site"]], sort=False).sum()
+    batches = site_steps.groupby(level=0).cumsum() // STEPS_AT_ONCE
+    batch = batches.reindex(pd.MultiIndex.from_arrays([turn, about["site"]])).to_numpy()
     tables = []
-    for some in np.array_split(sites, min(len(sites), -(-forecast.bounds[-1] // STEPS_AT_ONCE))):
-        traces = history.warmed_up(forecast.select(np.isin(forecast.about["site"], some)))
-        tables += _site_tables(model, traces, history.before(start, some), start)
+    for _, own in about.groupby([turn, batch]):
+        traces = history.warmed_up(forecast.select(about.index.isin(own.index)))
+        known = history.before(dict(zip(own["site"], own["forecast_start"].to_numpy(), strict=True)))
+        tables += _site_tables(model, *_without_unread_moisture(traces, known))
     return pd.concat(tables, ignore_index=True).assign(origin=least_real(model.origin, forecast.origin))
 
 
@@ -38,30 +47,45 @@ def summary_of(table: pd.DataFrame) -> pd.DataFrame:
     return rows[["flux"]].mean().join(rows[last].last(skipna=False)).dropna(axis=1, how="all").reset_index()
 
 
-def _site_tables(
-    model: "FluxModel", traces: TraceSet, known: TraceSet | None, start: np.datetime64
-) -> list[pd.DataFrame]:
-    estimate, members = model.estimate(traces, known), traces.about["member"].max() + 1
+def _without_unread_moisture(traces: TraceSet, known: TraceSet | None) -> tuple[TraceSet, TraceSet | None]:
+    """A site whose probes read only temperature was calibrated without moisture, so its outlook has none either."""
+    if known is None:
+        return traces, known
+    warm, moist = (set(known.about["site"][known.traces_with(np.isfinite(known.channel(name)))]) for name in SOIL)
+
+    def blanked(each: TraceSet) -> TraceSet:
+        unread = each.per_step(np.isin(each.about["site"], list(warm - moist)))
+        moisture = np.where(unread, _NO_MOISTURE, each.channel("theta_soil"))
+        return replace(each, channels=each.channels | {"theta_soil": moisture})
+
+    return (blanked(traces), blanked(known)) if warm - moist else (traces, known)
+
+
+def _site_tables(model: "FluxModel", traces: TraceSet, known: TraceSet | None) -> list[pd.DataFrame]:
+    estimate = model.estimate(traces, known)
     outputs = {name: estimate.outputs[name] for name in _AVERAGED if name in estimate.outputs}
-    # A site's steps ahead are [member, step].
-    ahead = {site: steps[traces.time[steps] >= start].reshape(members, -1) for site, steps in traces.site_steps()}
-    time = traces.time[next(iter(ahead.values()))[0]]
-    day = (time - time[0]) // DAY
-    period = np.full(traces.bounds[-1], -1)
-    for number, steps in enumerate(ahead.values()):
-        period[steps] = (number * members + np.arange(members)[:, None]) * (day[-1] + 1) + day
-    draws = estimate.carbon(period).reshape(-1, len(ahead), members, day[-1] + 1)
-    dates, outside = _colonization(traces, estimate.outputs, start), model.outside_training(traces)
+    period, parts, count = np.full(traces.bounds[-1], -1), [], 0
+    for site, steps in traces.site_steps():
+        own = traces.about["site"] == site
+        start, members = traces.about["forecast_start"][own][0], traces.about["member"][own].max() + 1
+        ahead = steps[traces.time[steps] >= start].reshape(members, -1)  # [member, step]
+        day = (traces.time[ahead[0]] - traces.time[ahead[0, 0]]) // DAY
+        periods = count + np.arange(members * (day[-1] + 1)).reshape(members, -1)  # [member, day]
+        period[ahead], count = periods[:, day], count + periods.size
+        parts.append((site, start, ahead, day, periods))
+    draws, dates = estimate.carbon(period), _colonization(traces, estimate.outputs)
+    outside = model.outside_training(traces)
     return [
         pd.DataFrame(
-            {"site": site, "start": pd.Timestamp(start, tz="UTC"), "time": pd.DatetimeIndex(time, tz="UTC")}
-            | {name: values[steps].mean(axis=0) for name, values in outputs.items()}
-            | _pooled_interval(*(outputs[name][steps] for name in ("flux", "flux_lo", "flux_hi")))
-            | _cumulative_carbon(outputs["flux"][steps].mean(axis=0), draws[:, number], day, traces.step_minutes)
-            | {name: values[steps[0]] for name, values in dates.items()}
+            {"site": site, "start": pd.Timestamp(start, tz="UTC")}
+            | {"time": pd.DatetimeIndex(traces.time[ahead[0]], tz="UTC")}
+            | {name: values[ahead].mean(axis=0) for name, values in outputs.items()}
+            | _pooled_interval(*(outputs[name][ahead] for name in ("flux", "flux_lo", "flux_hi")))
+            | _cumulative_carbon(outputs["flux"][ahead].mean(axis=0), draws[:, periods], day, traces.step_minutes)
+            | {name: values[ahead[0]] for name, values in dates.items()}
             | {"outside": ", ".join(outside[site])}
         )
-        for number, (site, steps) in enumerate(ahead.items())
+        for site, start, ahead, day, periods in parts
     ]
 
 
@@ -98,9 +122,9 @@ def _cumulative_carbon(
     return {"carbon": carbon, "carbon_lo": np.minimum(low, carbon), "carbon_hi": np.maximum(high, carbon)}
 
 
-def _colonization(traces: TraceSet, outputs: dict[str, np.ndarray], start: np.datetime64) -> dict[str, np.ndarray]:
+def _colonization(traces: TraceSet, outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """At the first member's steps, for young biosensors: the chance of being colonized by then, and the dates."""
-    about = traces.about
+    about, start = traces.about, traces.about["forecast_start"]
     young = (about["deployed_at"] > start - YOUNG_DAYS * DAY) & (about["member"] == 0)
     if "colonization" not in outputs or not young.any():
         return {}
@@ -115,7 +139,7 @@ def _colonization(traces: TraceSet, outputs: dict[str, np.ndarray], start: np.da
         ended = (total >= LEAST_AREA) & (total - last_day[:, :1] < 0.01 * total)
         chance[spans[first]] = curve = (curves / np.where(ended, total, 1)).mean(axis=0)
         for suffix, quantile in QUANTILES.items():
-            if about["colonized_at"][first] < start:
+            if about["colonized_at"][first] < start[first]:
                 chance[spans[first]], dates[suffix][first] = 1, about["colonized_at"][first]
             elif curve[-1] >= quantile:
                 dates[suffix][first] = traces.time[spans[first]][np.argmax(curve >= quantile)]

@@ -13,12 +13,12 @@ import xarray as xr
 
 from soil_pipeline.channels import CHANNELS
 from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.forecast.case import LONGEST_LEAD_DAYS
 from soil_pipeline.forecast.grids import Method, Stencil, healpix_stencil, latlon_stencil
 from soil_pipeline.forecast.variables import VARIABLES, Variable, plain_ssrd, spellings
 
 log = logging.getLogger(__name__)
 
-LONGEST_LEAD_DAYS = 366
 SLAB_VALUES = 2**23
 _RUN = ("start", "member", "lead")
 _HEALPIX, _LATLON = ("face", "height", "width"), ("lat", "lon")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from soil_pipeline.channels import DRIVER_SETS, InputMode
-from soil_pipeline.forecast.downscaling import Downscaled, downscale_forecast
+from soil_pipeline.forecast.case import Case
+from soil_pipeline.forecast.downscaling import Downscaled, downscale_cases
 from soil_pipeline.forecast.history import ERA5, PROBES, History
 from soil_pipeline.land.past import HOUR, SOIL
 from soil_pipeline.traces.traceset import TraceSet
@@ -19,20 +19,21 @@ _TEXTS = ("trace", "site", "group", "derived")
 _TIMES = ("start", "deployed_at", "colonized_at", "forecast_start")
 
 
-def forecast_traces(forecast: xr.Dataset, history: History, archive: Sequence[xr.Dataset], mode: InputMode) -> TraceSet:
+def forecast_traces(cases: Sequence[Case], history: History, archive: Sequence[Case], mode: InputMode) -> TraceSet:
     """A trace for each site, start and member, cut where a biosensor is deployed, with the mode's drivers.
 
     Each also has its `forecast_start`, its `member`, and the channels that were `derived`.
     """
     rows: list[dict[str, Any]] = []
     series = []
-    for case, channels in _cases(forecast, history, archive, mode):
-        first, stepped = _on_step(case.past.start, channels, history.step)
+    for result, channels in _drivers(cases, history, archive, mode):
+        case = result.case
+        first, stepped = _on_step(case.start, channels, history.step)
         members, steps = stepped["t_air"].shape
         pieces = history.pieces(case.site, first, steps)
-        shared = {"forecast_start": case.past.start, "derived": " ".join(case.derived)}
+        shared = {"forecast_start": case.start, "derived": " ".join(result.derived)}
         rows += [
-            piece | shared | {"member": member, "trace": f"{case.site}@{case.past.start}/{member}/{number}"}
+            piece | shared | {"member": member, "trace": f"{case.site}@{case.start}/{member}/{number}"}
             for member in range(members)
             for number, piece in enumerate(pieces)
         ]
@@ -54,18 +55,23 @@ def with_labels(traces: TraceSet, history: History) -> TraceSet:
     return replace(traces, channels=traces.channels | {n: v for n, v in labels.items() if np.isfinite(v).any()})
 
 
-def _cases(
-    forecast: xr.Dataset, history: History, archive: Sequence[xr.Dataset], mode: InputMode
+def soils_of(mode: InputMode) -> list[tuple[str, ...]]:
+    """The pairs of soil temperature and moisture that the mode reads."""
+    return [names[:2] for names in DRIVER_SETS[mode]]
+
+
+def _drivers(
+    cases: Sequence[Case], history: History, archive: Sequence[Case], mode: InputMode
 ) -> Iterator[tuple[Downscaled, dict[str, np.ndarray]]]:
     """Probes and reanalysis see different soil, so each that the mode reads is continued by its own fit."""
-    soils = [names[:2] for names in DRIVER_SETS[mode]]
-    for cases in zip(*(downscale_forecast(forecast, history, archive, soil) for soil in soils), strict=True):
-        channels = {name: values for name, values in cases[0].channels.items() if name not in SOIL}
-        for soil, case in zip(soils, cases, strict=True):
-            unprobed = soil == PROBES and ERA5 in soils and not history.has(case.site, PROBES)
+    soils = soils_of(mode)
+    for results in zip(*(downscale_cases(cases, history, archive, soil) for soil in soils), strict=True):
+        channels = {name: values for name, values in results[0].channels.items() if name not in SOIL}
+        for soil, result in zip(soils, results, strict=True):
+            unprobed = soil == PROBES and ERA5 in soils and not history.has(result.case.site, PROBES)
             for name, own in zip(soil, SOIL, strict=True):
-                channels[name] = np.full_like(case.channels[own], np.nan) if unprobed else case.channels[own]
-        yield cases[0], channels
+                channels[name] = np.full_like(result.channels[own], np.nan) if unprobed else result.channels[own]
+        yield results[0], channels
 
 
 def _on_step(

@@ -107,8 +107,9 @@ def _calibrated(model: FluxModel, arms: Arms) -> dict[str, np.ndarray]:
     traces = replace(traces, channels={name: values for name, values in traces.channels.items() if name != "flux"})
     flux = np.empty(traces.bounds[-1], np.float32)
     for start in np.unique(starts := traces.about["forecast_start"]):
-        known = arms.history.before(start, set(traces.about["site"][starts == start]))
-        flux[traces.per_step(starts == start)] = model.predict(traces.select(starts == start), known)["flux"]
+        chosen = starts == start
+        known = arms.history.before(dict(zip(traces.about["site"][chosen], starts[chosen], strict=True)))
+        flux[traces.per_step(chosen)] = model.predict(traces.select(chosen), known)["flux"]
     return dict(zip(ARMS, np.split(flux, np.cumsum([part.bounds[-1] for part in parts])), strict=False))
 
 

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from soil_pipeline.land.fit import PER_DAY, Fit, fit_land, typical_moisture
 from soil_pipeline.land.past import HOUR, Past
+from soil_pipeline.land.season import expectation
 from soil_pipeline.land.surface import LandParameters, LandState, run_land_surface
-from soil_pipeline.land.weather import daily_cycle
+from soil_pipeline.land.trust import trust
+from soil_pipeline.land.weather import daily_cycle, daily_level
 
 # How many days each takes to fade to 1/e.
 LASTING_ERROR_DAYS, UNFITTED_ERROR_DAYS, PASSING_ERROR_DAYS = 45, 25, 2
 HEAT_MEMORY_DAYS, WATER_MEMORY_DAYS = 5, 20
+# No reading shows where the soil starts to drain, so wetting beyond the wettest one counts only by this share.
+UNSEEN_WETTING = 0.5
 
 
 def derive_soil(
@@ -21,26 +24,35 @@ def derive_soil(
     textures: Sequence[LandParameters],
     weather: dict[str, np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Runs the land surface, as fitted to each past, on from that past's last state."""
+    """Runs the land surface, as fitted to each past, on from that past's last state, as far as it is trusted there."""
     fit = fit_land(pasts, past_weathers, textures)
     state = _state_at_start(fit, pasts, textures, weather["t_air"])
     t_soil, theta_soil, _ = run_land_surface(fit.parameters, state, **weather, step_hours=1)
-    lasting, passing = _recent(fit.errors[0], days=7), _recent(fit.errors[0], days=1)
     for number, past in enumerate(pasts):
-        days = _days_since(past, "t_soil", len(t_soil))
-        if np.isfinite(past["t_soil"] + past["t_air"]).any():
-            t_soil[:, number] += lasting[number] * np.exp(-days / LASTING_ERROR_DAYS)
-            t_soil[:, number] += (passing - lasting)[number] * np.exp(-days / PASSING_ERROR_DAYS)
-        elif past.has("t_soil"):
-            t_soil[:, number] = _joined_to_readings(t_soil[:, number], past, days)
+        heat_errors, water_errors = fit.errors[:, :, number]
+        if past.has("t_soil"):
+            joined = _joined_to_readings(t_soil[:, number], past, heat_errors)
+            t_soil[:, number] = joined + _doubt(past, "t_soil", daily_level(joined), heat_errors)
+        if past.has("theta_soil"):
+            driest, wettest = np.quantile(past.known("theta_soil"), [0, 1])
+            credible = theta_soil[:, number] - (1 - UNSEEN_WETTING) * np.maximum(theta_soil[:, number] - wettest, 0)
+            moved = credible + _doubt(past, "theta_soil", credible, water_errors)
+            theta_soil[:, number] = np.maximum(moved, np.minimum(credible, driest))
     return t_soil, theta_soil.clip(0, 1)
 
 
 def moisture_without_rain(past: Past, texture: LandParameters, hours: int) -> np.ndarray:
-    """[hour, 1]: where a forecast has no rain, moisture can only return to what is usual in the season."""
-    usual = _usual_moisture(past, texture)
-    departure = past.known("theta_soil")[-1] - usual if past.has("theta_soil") else 0
-    return (usual + departure * np.exp(-_days_since(past, "theta_soil", hours) / WATER_MEMORY_DAYS)).astype(np.float32)
+    """[hour, 1]: where a forecast has no rain, it says nothing about moisture."""
+    if not past.has("theta_soil"):
+        return np.full((hours, 1), typical_moisture(texture), np.float32)
+    return expectation(past, "theta_soil", hours).level.clip(0, 1).astype(np.float32)[:, None]
+
+
+def _doubt(past: Past, name: str, simulated: np.ndarray, fit_errors: np.ndarray) -> np.ndarray:
+    """[hour, 1]: moves the members' mean towards what the readings lead one to expect. Their spread stays."""
+    expected = expectation(past, name, len(simulated))
+    doubt = 1 - trust(past, name, fit_errors.reshape(-1, PER_DAY), expected)
+    return doubt * (expected.level - simulated.mean(axis=1))[:, None]
 
 
 def _state_at_start(
@@ -67,20 +79,19 @@ def _usual_moisture(past: Past, texture: LandParameters) -> float:
 
 
 def _recent(errors: np.ndarray, days: float) -> np.ndarray:
-    """The mean error of about the last `days`; zero where the readings stopped long before."""
-    weights = np.exp(-np.arange(len(errors))[::-1, None, None] / (PER_DAY * days))
-    return np.nansum(errors * weights, axis=0) / ((np.isfinite(errors) * weights).sum(axis=0) + 1e-3)
+    """The mean of [step, ...] errors over about the last `days`; zero where the readings stopped long before."""
+    weights = np.exp(-np.arange(len(errors))[::-1] / (PER_DAY * days))
+    return np.tensordot(weights, np.nan_to_num(errors), 1) / (np.tensordot(weights, np.isfinite(errors), 1) + 1e-3)
 
 
-def _days_since(past: Past, name: str, hours: int) -> np.ndarray:
-    return (past.age_hours(name) + np.arange(hours)[:, None]) / 24
-
-
-def _joined_to_readings(t_soil: np.ndarray, past: Past, days: np.ndarray) -> np.ndarray:
-    """With no air temperature to fit on, the readings still give the soil's level and its daily cycle."""
-    readings, hours = past.known("t_soil"), np.arange(len(t_soil))
-    daily = uniform_filter1d(t_soil, 24, axis=0)[hours.clip(12, len(hours) - 12)]
-    lasting = readings[-72:].mean() - daily[:72].mean()
-    passing = readings[-24:].mean() - daily[0].mean() - lasting
-    level = daily + lasting * np.exp(-days / UNFITTED_ERROR_DAYS) + passing * np.exp(-days / PASSING_ERROR_DAYS)
-    return level + daily_cycle(past, "t_soil", past.start + hours * HOUR)[:, None]
+def _joined_to_readings(t_soil: np.ndarray, past: Past, fit_errors: np.ndarray) -> np.ndarray:
+    """[hour, member]. The last days' error fades. With no air temperature to fit on, readings give the daily cycle."""
+    days = past.days_since("t_soil", len(t_soil))[:, None]
+    if np.isfinite(past["t_soil"] + past["t_air"]).any():
+        lasting, latest, lasting_days = _recent(fit_errors, days=7), _recent(fit_errors, days=1), LASTING_ERROR_DAYS
+    else:
+        readings, level = past.known("t_soil"), daily_level(t_soil)
+        lasting, latest = readings[-72:].mean() - level[:72].mean(), readings[-24:].mean() - level[0].mean()
+        t_soil = level + daily_cycle(past, "t_soil", past.start + np.arange(len(t_soil)) * HOUR)[:, None]
+        lasting_days = UNFITTED_ERROR_DAYS
+    return t_soil + lasting * np.exp(-days / lasting_days) + (latest - lasting) * np.exp(-days / PASSING_ERROR_DAYS)

@@ -9,7 +9,6 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import expit, logit
 
 from soil_pipeline.land.past import SOIL, WEATHER, Past
@@ -143,7 +142,10 @@ def typical_moisture(texture: LandParameters) -> float:
 
 def _lately(daily: np.ndarray, days: float) -> np.ndarray:
     """The exponential mean up to each day, from zero."""
-    return lfilter([1 / days], [1, 1 / days - 1], daily, axis=0).astype(daily.dtype)
+    means = daily / days
+    for day in range(1, len(means)):
+        means[day] += (1 - 1 / days) * means[day - 1]
+    return means
 
 
 def _on_step(series: Sequence[np.ndarray]) -> np.ndarray:

@@ -26,6 +26,7 @@ class Past:
     lon: float
     time: np.ndarray
     channels: dict[str, np.ndarray]
+    daily: dict[str, np.ndarray]  # The soil's daily means up to that hour, from as far back as the record goes.
 
     @classmethod
     def of(cls, history: pd.DataFrame, start: np.datetime64, lat: float, lon: float) -> "Past":
@@ -47,7 +48,10 @@ class Past:
         channels = dict(zip((*WEATHER, *SOIL), columns, strict=True))
         filled = {name: fill_short_gaps(channels[name], longest) for name, longest in SHORT_GAP_HOURS.items()}
         channels["precip"][filled["precip"]] = 0  # A logger that writes every few hours gives the sum since the last.
-        return cls(start, lat, lon, grid, channels)
+        days_back = (last - time[with_soil]) // (24 * HOUR)
+        soil = values[with_soil, len(WEATHER) :].T
+        daily = {name: _means_by(days_back, each, hours // 24)[::-1] for name, each in zip(SOIL, soil, strict=True)}
+        return cls(start, lat, lon, grid, channels, daily)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.channels[name]
@@ -61,6 +65,10 @@ class Past:
     def age_hours(self, name: str) -> float:
         """How long before the start the channel's last value ended."""
         return (self.start - self.time[np.isfinite(self[name])][-1]) / HOUR - 1 if self.has(name) else np.inf
+
+    def days_since(self, name: str, hours: int) -> np.ndarray:
+        """For each hour from the start on, how long ago the channel's last value ended."""
+        return (self.age_hours(name) + np.arange(hours)) / 24
 
     def usual(self, name: str) -> float:
         """The mean, weighted towards the season that follows the start; NaN with no values."""
@@ -77,3 +85,14 @@ class Past:
     @cached_property
     def sun(self) -> np.ndarray:
         return self.sun_at(self.time)
+
+
+def daily_means(values: np.ndarray) -> np.ndarray:
+    """Of [day, step of the day]; NaN for a day without a value."""
+    return _means_by(np.repeat(np.arange(len(values)), values.shape[1]), values.ravel(), len(values))
+
+
+def _means_by(day: np.ndarray, values: np.ndarray, least_days: int) -> np.ndarray:
+    known = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(day, np.where(known, values, 0), least_days) / np.bincount(day, known, least_days)

@@ -16,31 +16,45 @@ TYPICAL_SKY = np.array([0.12, 0.13, -0.08, 0.12], np.float32)
 CLEARNESS = (0.08, 0.85)
 
 
-def hourly_temperature(past: Past, name: str, leads: np.ndarray, values: np.ndarray) -> np.ndarray:
+def hourly_temperature(past: Past, name: str, leads: np.ndarray, values: np.ndarray, hours: int) -> np.ndarray:
     """Passes through the forecast's values, and follows the site's daily cycle between them.
 
     The forecast sets the cycle's size, unless it has one sample a day.
     """
-    cycle = daily_cycle(past, name, past.start + np.arange(leads[-1] + 1) * HOUR)
+    cycle = daily_cycle(past, name, past.start + np.arange(hours + 1) * HOUR)
     rises = np.diff(cycle[leads])
     size = np.clip((rises @ np.diff(values, axis=0) + 1e-3) / (rises @ rises + 1e-3), 0, 3)
     rest = values - size * cycle[leads, None]
     if past.age_hours(name) == 0:
         now = past[name][-1] - size * daily_cycle(past, name, past.time[-1:])
         leads, rest = np.append(-1, leads), np.vstack([now, rest])
-    return (between(leads, rest) + size * cycle[:-1, None]).astype(np.float32)
+    return (between(leads, rest, hours) + size * cycle[:-1, None]).astype(np.float32)
 
 
-def between(leads: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Linear interpolation to every hour from the start to the last lead."""
-    place = np.interp(np.arange(leads[-1]), leads, np.arange(len(leads)))
+def between(leads: np.ndarray, values: np.ndarray, hours: int) -> np.ndarray:
+    """Linear interpolation to every hour from the start."""
+    place = np.interp(np.arange(hours), leads, np.arange(len(leads)))
     share = (place % 1).astype(np.float32)[:, None]
     return values[np.floor(place).astype(int)] * (1 - share) + values[np.ceil(place).astype(int)] * share
 
 
-def held(leads: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def through_means(begins: np.ndarray, ends: np.ndarray, means: np.ndarray, hours: int) -> np.ndarray:
+    """A line through the periods' middles, whose corners are moved until each period has its mean."""
+    middles, corners = (begins + ends - 1) / 2, means
+    for _ in range(10):  # Each round at least halves what is left.
+        line = between(middles, corners, hours)
+        corners = corners + means - _period_means(line, begins, ends)
+    return line
+
+
+def held(ends: np.ndarray, rates: np.ndarray, hours: int) -> np.ndarray:
     """Gives each hour the rate of the period that it falls in."""
-    return rates[np.searchsorted(leads, np.arange(leads[-1]), side="right")]
+    return rates[np.searchsorted(ends, np.arange(hours), side="right").clip(max=len(ends) - 1)]
+
+
+def _period_means(hourly: np.ndarray, begins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    sums = np.cumsum(np.vstack([np.zeros_like(hourly[:1]), hourly]), axis=0, dtype=float)
+    return ((sums[ends] - sums[begins]) / (ends - begins)[:, None]).astype(np.float32)
 
 
 def usual_rain(past: Past) -> float:
@@ -48,19 +62,19 @@ def usual_rain(past: Past) -> float:
     return past.usual("precip") if past.has("precip") else TYPICAL_RAIN_MM_A_DAY / 24
 
 
-def hourly_sunlight(past: Past, leads: np.ndarray, ssrd: np.ndarray, period: int) -> np.ndarray:
-    """Spreads the forecast's sunlight, a mean over the `period` hours before each lead, along the sun's path."""
-    sun = past.sun_at(past.start + np.arange(-period, leads[-1]) * HOUR)
-    above = np.convolve(sun, np.full(period, 1 / period), "valid")[leads, None]
-    sun = sun[period:, None]
+def hourly_sunlight(past: Past, begins: np.ndarray, ends: np.ndarray, ssrd: np.ndarray, hours: int) -> np.ndarray:
+    """Spreads the forecast's sunlight, a mean from each begin to its end, along the sun's path."""
+    early = max(-begins[0], 0)
+    sun = past.sun_at(past.start + np.arange(-early, hours) * HOUR)[:, None]
+    above = _period_means(sun, begins + early, ends + early)
     # A period of twilight says little about the sky, and leans on its neighbours.
     nearby = uniform_filter1d(ssrd, 5, axis=0) / (uniform_filter1d(above, 5, axis=0) + 1e-3)
-    hourly = sun * held(leads, np.minimum((ssrd + 10 * nearby) / (above + 10), 1))
-    if np.diff(leads).max(initial=0) > period:
+    hourly = sun[early:] * held(ends, np.minimum((ssrd + 10 * nearby) / (above + 10), 1), hours)
+    if (begins[1:] > ends[:-1]).any():
         return hourly.astype(np.float32)
-    days = np.arange(0, leads[-1], 24)
-    given, spread = np.add.reduceat(held(leads, ssrd), days), np.add.reduceat(hourly, days)
-    scale = np.minimum(given / (spread + 1e-3), 1.5)[np.arange(leads[-1]) // 24]
+    days = np.arange(0, hours, 24)
+    given, spread = np.add.reduceat(held(ends, ssrd, hours), days), np.add.reduceat(hourly, days)
+    scale = np.minimum(given / (spread + 1e-3), 1.5)[np.arange(hours) // 24]
     return np.minimum(hourly * scale, SOLAR_CONSTANT).astype(np.float32)
 
 
@@ -104,9 +118,19 @@ def _sky_terms(sun: np.ndarray, t_air: np.ndarray, precip: np.ndarray) -> np.nda
 
 def daily_cycle(past: Past, name: str, time: np.ndarray) -> np.ndarray:
     """A temperature's usual departure from its daily mean at these hours: the site's own of late, or a typical one."""
-    angle = 2 * np.pi / 24 * (solar_hour(past.time[:24], np.array([past.lon]))[:, 0] - WARMEST_HOUR[name])
-    typical = TYPICAL_SWING * (np.cos(angle) + 0.15 * np.cos(2 * angle + 0.6))
+    typical = typical_cycle(name, past.time[:24], past.lon)
     days = past[name].reshape(-1, 24)
     days = days[np.isfinite(days).all(axis=1)][-CYCLE_DAYS:]
     cycle = ((days - days.mean(axis=1, keepdims=True)).sum(axis=0) + 0.3 * typical) / (len(days) + 0.3)
     return cycle[(time - past.time[0]) // HOUR % 24]
+
+
+def typical_cycle(name: str, time: np.ndarray, lon: float) -> np.ndarray:
+    angle = 2 * np.pi / 24 * (solar_hour(time, np.array([lon]))[:, 0] - WARMEST_HOUR[name])
+    return TYPICAL_SWING * (np.cos(angle) + 0.15 * np.cos(2 * angle + 0.6))
+
+
+def daily_level(hourly: np.ndarray) -> np.ndarray:
+    """The running mean over a day, which has no daily cycle."""
+    middles = np.arange(len(hourly)).clip(12, len(hourly) - 12).clip(min=0)
+    return uniform_filter1d(hourly, 24, axis=0)[middles]

@@ -22,25 +22,29 @@ _LINES = {
 
 
 def _label(origin: str, source: str) -> str:
-    return f"{origin} flux" + (", stand-in forecast" if source == "stand-in" else "")
+    return f"{origin} flux" + {"stand-in": ", stand-in forecast", "earlier years": ", from earlier years"}.get(
+        source, ""
+    )
 
 
 @picture
 def fan_chart(outlook: pd.DataFrame) -> tuple["Figure", str]:
-    """The last start, at a few sites from the highest total to the lowest."""
-    outlook = outlook[outlook["start"] == outlook["start"].max()]
+    """A few sites' last starts, from the highest total to the lowest."""
+    outlook = outlook[outlook["start"] == outlook.groupby("site")["start"].transform("max")]
     ranked = outlook.groupby("site")["carbon"].max().sort_values(ascending=False).index
     count, first = min(MOST_SITES, len(ranked)), outlook.iloc[0]
     figure = new_figure(0.6 + 1.7 * count)
-    figure.suptitle(f"Outlook from {first['start']:%Y-%m-%d} ({_label(first['origin'], first['source'])})")
-    grid = figure.subplots(count, 2, squeeze=False, sharex=True, width_ratios=[2, 1])
+    one_day = outlook["start"].dt.floor("D").nunique() == 1
+    title = f"Outlook from {first['start']:%Y-%m-%d}" if one_day else "Outlook"
+    figure.suptitle(f"{title} ({_label(first['origin'], first['source'])})")
+    grid = figure.subplots(count, 2, squeeze=False, sharex=one_day, width_ratios=[2, 1])
     for number, (flux, carbon) in enumerate(grid):
         site = ranked[number * (len(ranked) - 1) // max(count - 1, 1)]
         rows = outlook[outlook["site"] == site]
         _fan(flux, rows, "flux").set(title=site, ylabel=FLUX_UNIT)
         _fan(carbon, rows, "carbon").set(title="Carbon since the start", ylabel="g C/m²")
         if "colonized_at" in rows:
-            for date in rows.loc[rows["colonized_at"] >= first["start"], "colonized_at"].unique():
+            for date in rows.loc[rows["colonized_at"] >= rows["start"], "colonized_at"].unique():
                 flux.axvline(date, color=ACCENT, linewidth=1)
     shown = f" These are {count} of {len(ranked)} sites, from the highest total to the lowest." * (count < len(ranked))
     marked = " A red line marks the expected colonization." * ("colonized_at" in outlook)

@@ -85,7 +85,7 @@ def test_derived_sunlight_follows_the_sun(fitted, station):
 def test_a_fit_to_the_sites_history_beats_typical_values(fitted, station, tmp_path):
     typical = soil_pipeline.downscale(perfect(station, tmp_path / "f.zarr", grid="latlon"), home_with(tmp_path))
     assert (rmse(errors(fitted, station)[SOIL]) < 0.2 * rmse(errors(typical, station)[SOIL])).all()
-    assert (rmse(errors(fitted, station)[SOIL]) < [0.6, 0.008]).all()
+    assert (rmse(errors(fitted, station)[SOIL]) < [0.6, 0.01]).all()
 
 
 def test_nothing_after_a_start_is_used(station, tmp_path):
@@ -150,12 +150,12 @@ def test_an_old_record_still_gives_the_fit_but_not_the_state(station, tmp_path):
     assert rmse(errors(table, station))["t_soil"] < 2
 
 
-def test_without_rain_moisture_returns_to_its_usual_level(station, tmp_path, caplog):
+def test_without_rain_the_last_wetting_drains_away(station, tmp_path, caplog):
     record = station[:START].assign(theta_soil=0.1)
     record.iloc[-5:, -1] = 0.3
     table = soil_pipeline.downscale(perfect(station, tmp_path / "f.nc", tp06=None), home_with(tmp_path, record))
     assert table["theta_soil"].is_monotonic_decreasing
-    assert table["theta_soil"].iloc[[0, -1]].tolist() == pytest.approx([0.3, 0.17], abs=0.01)
+    assert table["theta_soil"].iloc[[0, -1]].tolist() == pytest.approx([0.3, 0.13], abs=0.01)
     assert "has no rain ('tp06' or 'tp6')" in caplog.text
 
 

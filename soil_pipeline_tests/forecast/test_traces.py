@@ -7,6 +7,7 @@ import pytest
 
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.forecast.arms import Arms, lead_days
+from soil_pipeline.forecast.case import grid_cases
 from soil_pipeline.forecast.history import History
 from soil_pipeline.forecast.reading import read_forecast
 from soil_pipeline.forecast.skill import by_lead_week, daily_errors
@@ -32,7 +33,7 @@ def history():
 def at_sites(tmp_path_factory, history):
     soil = 285 + np.arange(MEMBERS)[:, None, None] + np.arange(4 * DAYS + 1) / 4
     file = forecast(starts=[START], days=DAYS, members=MEMBERS, nside=2, stl1=soil, swvl1=0.3, tp06=0.006)
-    return read_forecast(saved(file, tmp_path_factory.mktemp("traces") / "f.nc"), history.whole.sites)
+    return grid_cases(read_forecast(saved(file, tmp_path_factory.mktemp("traces") / "f.nc"), history.whole.sites))
 
 
 @pytest.fixture(scope="module")

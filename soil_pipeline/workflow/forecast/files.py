@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,10 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from soil_pipeline.errors import SoilError
+from soil_pipeline.forecast.case import Case, each_start_once, grid_cases
 from soil_pipeline.forecast.history import History
 from soil_pipeline.forecast.reading import read_forecast
+from soil_pipeline.forecast.table import TABLE_ENDINGS, read_forecast_table
 from soil_pipeline.home import Home
 from soil_pipeline.storage import Source, file_digest, fingerprint, published, stamp
+from soil_pipeline.workflow.record.inbox import request_for
 from soil_pipeline.workflow.record.site_table import load_sites, site_files
 from soil_pipeline.workflow.record.trace_store import present_record, present_traces
 from soil_pipeline.workflow.stored import FORECASTS, get_or_build
@@ -21,17 +23,17 @@ from soil_pipeline.workflow.stored import FORECASTS, get_or_build
 log = logging.getLogger(__name__)
 
 STAND_IN = "stand-in.zarr"
-_NETCDF = (".nc", ".nc4", ".netcdf")
+_IN_THE_FOLDER = {".nc", ".nc4", ".netcdf", *TABLE_ENDINGS} - {".txt"}  # That may be a note.
 _AT_SITES = "at_sites.nc"
 
 
 def users_forecasts(folder: Path) -> list[Path]:
-    """The zarr stores and netCDF files in a folder and below it."""
+    """The zarr stores, netCDF files and tables in a folder and below it."""
     found = []
-    for path in sorted(folder.glob("[!.]*")):
+    for path in sorted(folder.glob("[!.~]*")):
         if path.is_dir() and not any((path / marker).exists() for marker in ("zarr.json", ".zgroup")):
             found += users_forecasts(path)
-        elif path.name != STAND_IN and (path.is_dir() or path.suffix.lower() in _NETCDF):
+        elif path.name != STAND_IN and (path.is_dir() or path.suffix.lower() in _IN_THE_FOLDER):
             found.append(path)
     return found
 
@@ -51,10 +53,8 @@ def forecast_sources(home: Home) -> list[Source]:
 def inputs_fingerprint(home: Home) -> str:
     """Of all that downscaling the home's forecasts depends on."""
     tables = [file_digest(path) for path in (*site_files(home), home.deployment_table) if path.exists()]
-    settings = home.settings.forecast
-    return fingerprint(
-        forecast_sources(home), present_traces(home).sources, tables, settings.regrid, settings.correct_bias
-    )
+    settings = home.settings.forecast.regrid, home.settings.forecast.correct_bias, home.settings.inbox
+    return fingerprint(forecast_sources(home), present_traces(home).sources, tables, settings)
 
 
 def renew_stand_in(home: Home) -> None:
@@ -72,75 +72,82 @@ def renew_stand_in(home: Home) -> None:
         write_stand_in(History(present_record(home)), draft, {"made_from": made_from})
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_ENDINGS
+
+
 def regridded_folder(home: Home, path: Path) -> Path:
     places = load_sites(home)[["site", "lat", "lon"]].to_numpy().tolist()
     return FORECASTS.folder(home, stamp(path), places, home.settings.forecast.regrid)
 
 
-def regridded(home: Home, path: Path) -> xr.Dataset:
-    """One of the home's forecasts at its sites. The file itself is read only once."""
+def read_cases(home: Home, path: Path) -> list[Case]:
+    """A forecast from anywhere, at the home's sites. A table in a folder named after a site is that site's."""
+    sites = load_sites(home)
+    if not is_table(path):
+        return grid_cases(read_forecast(path, sites, home.settings.forecast.regrid))
+    folder = path.absolute().parent
+    in_site_folder = folder.parent == home.forecasts.absolute() and folder.name in sites["site"].array
+    return read_forecast_table(request_for(home, path, sites, folder.name if in_site_folder else None), sites)
+
+
+def stored_cases(home: Home, path: Path) -> list[Case]:
+    """The same for one of the home's forecasts. A grid is read only once."""
 
     def write(draft: Path) -> None:
         read_forecast(path, load_sites(home), home.settings.forecast.regrid).to_netcdf(draft / _AT_SITES)
 
+    if is_table(path):
+        return read_cases(home, path)
     folder = get_or_build(regridded_folder(home, path), write)
-    return xr.load_dataset(folder / _AT_SITES, decode_times=xr.coders.CFDatetimeCoder(time_unit="s"))
+    return grid_cases(xr.load_dataset(folder / _AT_SITES, decode_times=xr.coders.CFDatetimeCoder(time_unit="s")))
 
 
 def describe(home: Home, path: Path) -> dict[str, object]:
-    forecast = regridded(home, path)
-    starts = pd.DatetimeIndex(forecast["start"].values)
+    cases = stored_cases(home, path)
+    starts = pd.DatetimeIndex([case.start for case in cases]).unique()
     return {
         "file": path.relative_to(home.forecasts).as_posix(),
-        "source": forecast.attrs["source"],
-        "variables": " ".join(array.attrs["variable"] for array in forecast.values()),
-        "first start": starts[0],
-        "last start": starts[-1],
-        "days": int(forecast["lead"][-1]) // 24,
-    } | {f"{dim}s": forecast.sizes[dim] for dim in ("start", "member", "site")}
+        "source": cases[0].source,
+        "channels": " ".join(dict.fromkeys(name for case in cases for name in case.channels)),
+        "first start": starts.min(),
+        "last start": starts.max(),
+        "days": max(case.hours for case in cases) // 24,
+        "starts": len(starts),
+        "members": max(case.members for case in cases),
+        "sites": len({case.site for case in cases}),
+    }
 
 
 def source_of(home: Home) -> str:
     """`stand-in` if any of the home's forecasts is one, else `forecast`."""
-    sources = {regridded(home, path).attrs["source"] for path in forecast_paths(home)}
+    sources = {stored_cases(home, path)[0].source for path in forecast_paths(home) if not is_table(path)}
     return "stand-in" if "stand-in" in sources else "forecast"
 
 
-def home_forecasts(home: Home) -> list[xr.Dataset]:
-    """Every forecast of the home at its sites. A start that several files have is taken from the last by name."""
-    return _each_start_once([regridded(home, path) for path in reversed(forecast_paths(home))])
+def home_cases(home: Home) -> list[Case]:
+    """Every forecast of the home. A site's start that several files have is taken from the last by name."""
+    return each_start_once(case for path in forecast_paths(home) for case in stored_cases(home, path))
 
 
-def archive_for(home: Home, forecast: xr.Dataset, others: Sequence[xr.Dataset]) -> list[xr.Dataset]:
-    """What tells a forecast's bias: itself, and the others that have its grid and variables."""
-
-    def kind(each: xr.Dataset) -> tuple:
-        return each.attrs, {array.attrs["variable"] for array in each.values()}
-
-    alike = [other for other in others if kind(other) == kind(forecast)]
-    return _each_start_once([forecast, *alike]) if home.settings.forecast.correct_bias else []
+def archive_of(home: Home, cases: list[Case]) -> list[Case]:
+    """Those that tell a forecast's bias."""
+    return cases if home.settings.forecast.correct_bias else []
 
 
-def read_with_archive(home: Home, path: Path) -> tuple[xr.Dataset, list[xr.Dataset]]:
-    """A forecast from anywhere, with its archive from the home's."""
-    forecast, others = read_forecast(path, load_sites(home), home.settings.forecast.regrid), []
-    for other in reversed(forecast_paths(home) if home.settings.forecast.correct_bias else []):
-        try:
-            others += [] if other.resolve() == path.resolve() else [regridded(home, other)]
-        except SoilError as error:
-            log.warning("Left out of the bias correction: %s", error)
-    if forecast.attrs["source"] == "stand-in":
+def read_with_archive(home: Home, path: Path) -> tuple[list[Case], list[Case]]:
+    """A forecast from anywhere. Its archive is itself, and the home's forecasts of the same make."""
+    cases, others = read_cases(home, path), []
+    for other in forecast_paths(home) if home.settings.forecast.correct_bias else []:
+        if is_table(other) == is_table(path) and other.resolve() != path.resolve():
+            try:
+                others += stored_cases(home, other)
+            except SoilError as error:
+                log.warning("Left out of the bias correction: %s", error)
+    if cases[0].source == "stand-in":
         log.warning("%s is a stand-in, made from the sites' own weather. It shows no real model's skill.", path)
-    if "precip" not in forecast and "theta_soil" not in forecast:
-        log.warning("%s has no rain ('tp06' or 'tp6'), so moisture only returns to its usual level.", path)
-    return forecast, archive_for(home, forecast, others)
-
-
-def _each_start_once(forecasts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
-    seen: set = set()
-    kept = []
-    for forecast in forecasts:
-        new = [start not in seen for start in forecast["start"].values]
-        seen.update(forecast["start"].values)
-        kept += [forecast.isel(start=new)] if any(new) else []
-    return kept
+    if any(case.channels.keys().isdisjoint({"precip", "theta_soil"}) for case in cases):
+        spelling = "'precip'" if is_table(path) else "'tp06' or 'tp6'"
+        log.warning("%s has no rain (%s), so moisture only drifts towards its usual level.", path, spelling)
+    makers = {case.maker for case in cases}
+    return cases, archive_of(home, each_start_once(case for case in (*others, *cases) if case.maker in makers))
