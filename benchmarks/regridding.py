@@ -1,9 +1,10 @@
-"""Time and memory to take 1,000 sites from a 16-member, 46-day, nside-64 forecast, beside reading its variables.
+"""Time and memory of forecasts: 1,000 sites from a global grid, and each command at sites that have a history.
 
-Each measurement runs in a process of its own. It needs 1.2 GB of temporary disk.
+Each measurement runs in a process of its own. It needs 1.2 GB of temporary disk, and SOIL_TEST_DATA.
 """
 
 import multiprocessing
+import os
 import resource
 import tempfile
 import time
@@ -16,6 +17,7 @@ import xarray as xr
 import zarr
 
 import soil_pipeline
+from benchmarks.homes import timed_command
 from soil_pipeline.forecast.reading import read_forecast
 
 SITES, MEMBERS, LEADS, NSIDE = 1000, 16, 4 * 46, 64
@@ -57,7 +59,7 @@ def measured(work: Callable[[Path], None], home: Path) -> dict[str, float]:
     return {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu, "peak_gb": peak}
 
 
-def main() -> None:
+def time_the_grid() -> None:
     rng = np.random.default_rng(0)
     lat, lon = np.degrees(np.arcsin(rng.uniform(-1, 1, SITES))), rng.uniform(-180, 180, SITES)
     with (
@@ -72,5 +74,35 @@ def main() -> None:
     print(table.assign(against_reading=table["seconds"] / table["seconds"].iloc[0]).round(2).to_string())
 
 
+def alfalfa_home(root: Path, sites: int) -> Path:
+    """Each site has 19 months of the alfalfa's weather, probes and flux. Gives a table of 42 days for them all."""
+    record = pd.read_parquet(Path(os.environ["SOIL_TEST_DATA"]) / "flux" / "alfalfa.parquet").drop(columns="lai")
+    home, names = soil_pipeline.init(root), [f"plot {number}" for number in range(sites)]
+    pd.DataFrame({"site": names, "lat": 38.1, "lon": -121.5, "timezone": "UTC"}).to_csv(home.site_table, index=False)
+    record[-24:].assign(site=names[0]).to_parquet(readings := home.inbox / "readings.parquet")
+    soil_pipeline.run(home, "champion")  # So few readings get the base model.
+    pd.concat(record.assign(site=name) for name in names).to_parquet(readings)
+    time = record["time"].iloc[-1] + pd.to_timedelta(1 + np.arange(24 * 42), "h")
+    weather = record[["t_air", "precip"]]
+    members = (weather[4000 + 96 * n :][: len(time)].assign(time=time, member=n) for n in range(MEMBERS))
+    pd.concat(members).to_csv(table := root / "weather.csv", index=False)
+    soil_pipeline.downscale(table, home)  # Reads the inbox.
+    return table
+
+
+def time_the_commands() -> None:
+    rows = {}
+    for sites in (5, 50):
+        with tempfile.TemporaryDirectory() as folder:
+            table, out = alfalfa_home(root := Path(folder), sites), root / "out.parquet"
+            for command, function in (("downscale", soil_pipeline.downscale), ("forecast", soil_pipeline.outlook)):
+                for members, file in (("table", [table]), ("earlier years", [])):
+                    cost, began = timed_command(command, *file, "--home", root, "--out", out), time.perf_counter()
+                    function(*file, home=root, out=out)
+                    rows[command, members, sites] = cost._asdict() | {"in Python": time.perf_counter() - began}
+    print(pd.DataFrame(rows).T.sort_index().round(1).to_string())
+
+
 if __name__ == "__main__":
-    main()
+    time_the_grid()
+    time_the_commands()

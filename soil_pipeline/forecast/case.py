@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import xarray as xr
 
-Kind = Literal["forecast", "stand-in", "earlier years"]
+Kind = Literal["forecast", "stand-in", "earlier years", "typical season"]
 LONGEST_LEAD_DAYS = 366
 RATES = ("precip", "ssrd")
 
@@ -27,7 +27,7 @@ class Case:
     hours: int
     members: int
     source: Kind
-    channels: dict[str, Samples] = field(default_factory=dict)  # Earlier years have none: the history holds them.
+    channels: dict[str, Samples] = field(default_factory=dict)  # Without a forecast there are none.
     maker: tuple[str, ...] = ()  # The same for forecasts that may share a bias.
 
 

@@ -13,6 +13,7 @@ from soil_pipeline.forecast.bias import Bias
 from soil_pipeline.forecast.case import Case, Samples
 from soil_pipeline.forecast.earlier_years import recalled
 from soil_pipeline.forecast.history import PROBES, History
+from soil_pipeline.forecast.typical_season import typical_members
 from soil_pipeline.land import weather
 from soil_pipeline.land.ahead import derive_soil, moisture_without_rain
 from soil_pipeline.land.past import HOUR, SOIL, WEATHER, Past
@@ -67,10 +68,12 @@ def _at_site(cases: list[Case], archive: list[Case], row: dict, record: pd.DataF
         samples = case.channels | {name: biases[name].corrected(case.start, case.channels[name]) for name in biases}
         if case.source == "earlier years":
             given = recalled(case, record, past)
+        elif case.source == "typical season":
+            given = typical_members(past, case.hours, case.members)
         else:
             given = {name: _hourly(past, name, each, case.hours) for name, each in samples.items()}
         sky = weather.fit_sky(past)
-        derived = [name for name in (*WEATHER, *SOIL) if name not in given]
+        derived = [name for name in (*WEATHER, *SOIL) if name not in given or case.source == "typical season"]
         yield Downscaled(case, past, texture, sky, _completed(given, past, texture, sky), derived)
 
 

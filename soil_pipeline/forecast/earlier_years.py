@@ -25,29 +25,37 @@ LONGEST_GAP_DAYS = 21
 _REMEDY = "Give a table of forecast weather, or put earlier years of soil or air temperature in the inbox."
 
 
-def cases_from_earlier_years(
+def cases_without_forecast(
     history: History, soils: Sequence[Sequence[str]], start: np.datetime64 | None, days: int
 ) -> list[Case]:
-    """For each site that has an earlier year of these weeks: from `start`, or else from the end of its record."""
-    cases, years, lacking = [], [], []
+    """From `start`, or else from the end of each site's record. Says what their members are."""
+    cases, years, unread = [], set(), []
     for site in history.rows:
         records = [history.hourly(site, soil) for soil in soils]
-        first = start if start is not None or records[0].empty else records[0].index.values[-1] + HOUR
-        windows = [_temperature_windows(record, first, days) for record in records] if first is not None else []
-        if first is not None and all(map(len, windows)):
-            cases.append(Case(site, first, 24 * days, MEMBERS, "earlier years"))
-            years.append(_years(windows[0]))
-        else:
-            lacking.append(site)
+        read = [record.index.values[np.isfinite(record[["t_soil", "t_air"]]).any(axis=1)] for record in records]
+        if not all(len(times) and (start is None or times[0] < start) for times in read):
+            unread.append(site)
+            continue
+        first = records[0].index.values[-1] + HOUR if start is None else start
+        count = min(_years(_temperature_windows(record, first, days)) for record in records)
+        cases.append(Case(site, first, 24 * days, MEMBERS, "earlier years" if count else "typical season"))
+        years |= {count} - {0}
     if not cases:
-        raise SoilError(f"There is no forecast, and no site has an earlier year of these {days} days. {_REMEDY}")
-    log.warning(
-        "There is no forecast, so the members are the same weeks of each site's own earlier years (%s). "
-        "They know the season and today's soil, and nothing of the coming weather.",
-        " to ".join(map(str, sorted({min(years), max(years)}))) + (" years" if max(years) > 1 else " year"),
-    )
-    if lacking:
-        log.warning("Site %s has no earlier year of these %d days, and is left out. %s", listed(lacking), days, _REMEDY)
+        raise SoilError(f"There is no forecast, and no site has a temperature before the start. {_REMEDY}")
+    if years:
+        log.warning(
+            "There is no forecast, so the members are the same weeks of the site's own earlier years (%s of them). "
+            "They know the season and the last readings, and nothing of the coming weather.",
+            " to ".join(map(str, sorted({min(years), max(years)}))),
+        )
+    if typical := [case.site for case in cases if case.source == "typical season"]:
+        log.warning(
+            "There is no forecast, and site %s has no earlier year of these %d days. Its members are made-up seasons, "
+            "typical of its latitude, that start from its last readings. %s",
+            *(listed(typical), days, _REMEDY),
+        )
+    if unread:
+        log.warning("Site %s has no temperature before the start, and is left out. %s", listed(unread), _REMEDY)
     return cases
 
 
@@ -63,7 +71,9 @@ def recalled(case: Case, record: pd.DataFrame, past: Past) -> dict[str, np.ndarr
             # A channel with gaps of its own takes its nearest window.
             nearest = own[np.abs(own - wanted[:, None]).argmin(axis=1)]
             channels[name] = _without_gaps(record[name], case.start - nearest * DAY, days)
-    return channels | {name: _from_today(channels[name], past, name) for name in SOIL if name in channels}
+            if name in SOIL and past.has(name):
+                channels[name] = _from_today(channels[name], past, name, _years(own))
+    return channels
 
 
 def _temperature_windows(record: pd.DataFrame, start: np.datetime64, days: int) -> np.ndarray:
@@ -109,12 +119,11 @@ def _interpolated(columns: np.ndarray) -> np.ndarray:
     return filled
 
 
-def _from_today(members: np.ndarray, past: Past, name: str) -> np.ndarray:
-    """The expected course, plus each member's departure from their mean, less what it remembers of its first day's."""
-    if not past.has(name):
-        return members
+def _from_today(members: np.ndarray, past: Past, name: str, years: int) -> np.ndarray:
+    """The expected course, plus each member's departure from their mean, less what is left of its first day's."""
     level = daily_level(members)
-    mean = level.mean(axis=1, keepdims=True)
-    remembered = np.exp(-past.days_since(name, len(members)) / HABITS[name].memory_days)[:, None]
-    moved = expectation(past, name, len(members)).level[:, None] + members - mean - remembered * (level - mean)[0]
+    departures = level - level.mean(axis=1, keepdims=True)
+    departures -= departures[0] * np.exp(-past.days_since(name, len(members)) / HABITS[name].memory_days)[:, None]
+    widening = np.sqrt(1 + 1 / years)  # The coming year differs from a few years' mean by more than they do.
+    moved = expectation(past, name, len(members)).level[:, None] + widening * departures + (members - level)
     return moved.clip(min=np.nanmin(past.daily[name]) if name == "theta_soil" else None).astype(np.float32)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_SITES = 4
+_SOURCES = {"forecast": "", "stand-in": ", stand-in forecast"}
 _LINES = {
     "forecast_rmse": ("forecast", {"color": OURS, "marker": "o"}),
     "crps": ("forecast's CRPS", {"color": OURS, "linestyle": ":"}),
@@ -22,9 +23,7 @@ _LINES = {
 
 
 def _label(origin: str, source: str) -> str:
-    return f"{origin} flux" + {"stand-in": ", stand-in forecast", "earlier years": ", from earlier years"}.get(
-        source, ""
-    )
+    return f"{origin} flux" + _SOURCES.get(source, ", no weather forecast")
 
 
 @picture

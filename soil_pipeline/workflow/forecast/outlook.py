@@ -149,7 +149,8 @@ def _outlook_of(history: History, model: "FluxModel", cases: Sequence[Case], arc
     from soil_pipeline.forecast.traces import forecast_traces
 
     table = outlook_table(model, forecast_traces(cases, history, archive, model.settings.input_mode), history)
-    return history.whole.caveats.marked(table.assign(source=cases[0].source))
+    source = table["site"].map({case.site: case.source for case in cases})
+    return history.whole.caveats.marked(table.assign(source=source))
 
 
 def _note_undated_biosensors(table: pd.DataFrame, deployments: pd.DataFrame) -> None:

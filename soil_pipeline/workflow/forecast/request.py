@@ -10,7 +10,7 @@ import pandas as pd
 
 from soil_pipeline.errors import SoilError
 from soil_pipeline.forecast.case import LONGEST_LEAD_DAYS, Case
-from soil_pipeline.forecast.earlier_years import cases_from_earlier_years
+from soil_pipeline.forecast.earlier_years import cases_without_forecast
 from soil_pipeline.forecast.history import History
 from soil_pipeline.home import Home, PathLike
 from soil_pipeline.workflow.forecast.files import read_with_archive
@@ -41,7 +41,7 @@ class ForecastRequest:
         """The cases, and the archive that tells their bias."""
         if self.path:
             return read_with_archive(home, self.path)
-        return cases_from_earlier_years(history, soils, self.start, self.days), []
+        return cases_without_forecast(history, soils, self.start, self.days), []
 
 
 def _in_utc(start: str | date) -> np.datetime64:
