@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import PROPERTIES
-from soil_pipeline.land.past import SOIL, WEATHER
+from soil_pipeline.land.past import HOUR, SOIL, WEATHER
+from soil_pipeline.land.sun import solar_hour, typical_cycle
 from soil_pipeline.traces.record import Record
 from soil_pipeline.traces.traceset import TraceSet
 
@@ -49,11 +50,11 @@ class History:
             soil = ERA5 if tuple(soil) == PROBES else PROBES
         table = self.record(site).reindex(columns=[*WEATHER, *soil]).set_axis([*WEATHER, *SOIL], axis=1)
         table, minutes = table.dropna(how="all"), self.whole.settings.step_minutes
-        if minutes == 60 or table.empty:
-            return table
-        table["precip"] *= 60 / minutes
-        repeated = pd.concat(table.shift(hour, freq="h") for hour in range(-(-minutes // 60)))
-        return repeated.groupby(repeated.index.floor("h")).mean()
+        if minutes != 60 and len(table):
+            table["precip"] *= 60 / minutes
+            repeated = pd.concat(table.shift(hour, freq="h") for hour in range(-(-minutes // 60)))
+            table = repeated.groupby(repeated.index.floor("h")).mean()
+        return _with_daily_means_spread(table, self.rows[site]["lon"])
 
     def pieces(self, site: str, first: np.datetime64, steps: int) -> list[dict[str, Any]]:
         """The `about` of the traces that cover these steps at a site. Each deployment starts a new one."""
@@ -95,3 +96,18 @@ class History:
         cut = {site: self.record(site).loc[at - CALIBRATION_DAYS * DAY : at - self.step] for site, at in starts.items()}
         records = {site: record for site, record in cut.items() if len(record)}
         return replace(self.whole, tables=records).traces if records else None
+
+
+def _with_daily_means_spread(table: pd.DataFrame, lon: float) -> pd.DataFrame:
+    """A daily station's air temperature stands alone near midnight, for the day that follows. Its sunlight goes."""
+    air = table["t_air"].dropna()
+    gaps = np.diff(air.index.values) / HOUR
+    alone = air[np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[: len(air)] >= 23]
+    means = alone[np.abs(solar_hour(alone.index.values, np.array([lon]))[:, 0] - 12) > 9]
+    if means.empty:
+        return table
+    hours = (means.index.values[:, None] + np.arange(24) * HOUR).ravel()
+    spread = pd.Series(means.to_numpy().repeat(24) + typical_cycle("t_air", hours, lon), hours).groupby(level=0).last()
+    table = table.reindex(table.index.union(spread.index))
+    table.loc[spread.index, "t_air"], table.loc[means.index, "ssrd"] = spread.astype("float32"), np.nan
+    return table

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from soil_pipeline.land.past import SOIL, WEATHER, Past
-from soil_pipeline.land.surface import LandParameters, LandState, run_land_surface
+from soil_pipeline.land.surface import LandParameters, LandState, run_heat, run_land_surface, run_water
 
 STEP_HOURS = 3
 PER_DAY = 24 // STEP_HOURS
@@ -32,7 +32,7 @@ class Prior(NamedTuple):
     centre: float | None = None  # Where that is not the simulator's value.
 
 
-PRIORS = {
+WATER_PRIORS = {
     "residual": Prior("log", 0.4),
     "capacity": Prior("log", 0.4),  # From residual to field capacity.
     "headroom": Prior("log", 0.7),  # From field capacity to porosity.
@@ -44,6 +44,8 @@ PRIORS = {
     "drying_power": Prior("log", 0.7),
     "dark_evaporation": Prior("log", 1.0, 20.0),
     "cover_mm": Prior("log", 1.0, 1.0),
+}
+HEAT_PRIORS = {
     "heat_hours": Prior("log", 1.0),
     "deep_heat_hours": Prior("log", 0.8, 200.0),
     "deep_share": Prior("logit", 0.8),
@@ -53,9 +55,12 @@ PRIORS = {
     "air_coupling": Prior("linear", 0.07),
     "frost_damping": Prior("logit", 1.0, 0.6),
 }
+PRIORS = WATER_PRIORS | HEAT_PRIORS
 _TO_SCALE = {"linear": np.asarray, "log": np.log, "logit": logit}
 _FROM_SCALE = {"linear": np.asarray, "log": np.exp, "logit": expit}
 _SPREADS = np.array([prior.spread for prior in PRIORS.values()])
+_ANGLE = 2 * np.pi * np.arange(PER_DAY) / PER_DAY
+_MEAN_AND_SWING = np.array([np.full(PER_DAY, 0.5), np.cos(_ANGLE), np.sin(_ANGLE)], np.float32) * 2 / PER_DAY
 
 
 class Fit(NamedTuple):
@@ -74,8 +79,7 @@ def fit_land(
     least, damping = np.full(len(pasts), np.inf), np.full(len(pasts), 3.0)
     slope, curvature, identity = np.zeros_like(best), np.zeros((*best.shape, len(PRIORS))), np.eye(len(PRIORS))
     for _ in range(ROUNDS if problem.weights.any() else 0):
-        misfits = problem.misfits(trial[:, None] + NUDGE * np.vstack([np.zeros(len(PRIORS)), identity]))
-        misfit, jacobian = misfits[:, 0], (misfits[:, 1:] - misfits[:, :1]) / NUDGE
+        misfit, jacobian = problem.linearized(trial)
         robust = 1 / np.sqrt(1 + (misfit / OUTLIER) ** 2)
         cost = 2 * OUTLIER**2 * (1 / robust - 1).sum(axis=1) + (trial**2).sum(axis=1)
         better = cost < least
@@ -87,7 +91,7 @@ def fit_land(
         step = np.linalg.solve(curvature + damping[:, None, None] * identity, slope[..., None])[..., 0]
         trial = best - step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
     parameters = problem.parameters(best[:, None])
-    *simulated, state = problem.run(parameters)
+    *simulated, state = run_land_surface(parameters, problem.first, **problem.weather, step_hours=STEP_HOURS)
     return Fit(parameters, state, problem.readings - np.stack(simulated))
 
 
@@ -117,23 +121,30 @@ class _Problem:
         field_capacity = values["residual"] + values.pop("capacity")
         return LandParameters(porosity=field_capacity + values.pop("headroom"), field_capacity=field_capacity, **values)
 
-    def run(self, parameters: LandParameters) -> tuple[np.ndarray, np.ndarray, LandState]:
-        return run_land_surface(parameters, self.first, **self.weather, step_hours=STEP_HOURS)
-
-    def misfits(self, departures: np.ndarray) -> np.ndarray:
-        """[past, set, misfit]: the weighted errors of the daily means, and of the day's swing in temperature."""
-        *simulated, _ = self.run(self.parameters(departures))
-        t_soil, theta = (
-            (model - read).reshape(-1, PER_DAY, *model.shape[1:])
-            for model, read in zip(simulated, self.readings, strict=True)
+    def linearized(self, departures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[past, misfit], and its slopes as [past, parameter, misfit]. Temperature does not steer the water's."""
+        waters = len(WATER_PRIORS)
+        for_water, for_heat = (
+            self.parameters(departures[:, None] + NUDGE * np.vstack([np.zeros(len(PRIORS)), nudges]))
+            for nudges in np.split(np.eye(len(PRIORS)), [waters])
         )
-        angle = 2 * np.pi * np.arange(PER_DAY) / PER_DAY
-        waves = np.array([np.full(PER_DAY, 0.5), np.cos(angle), np.sin(angle)], np.float32) * 2 / PER_DAY
-        daily = np.concatenate([np.tensordot(waves, t_soil, (1, 1)), theta.mean(axis=1)[None]])
-        daily = np.nan_to_num(daily)
-        for means in (daily[0], daily[-1]):
-            means[1:] -= FORGIVEN * _lately(means, days=10)[:-1]
-        return np.moveaxis((daily * self.weights).reshape(-1, *daily.shape[2:]), 0, -1)
+        water = run_water(for_water, self.first, **self.weather, step_hours=STEP_HOURS)
+        unnudged = water._replace(wetness=water.wetness[..., :1])
+        t_soil, _ = run_heat(for_heat, unnudged, self.weather["t_air"], self.weather["ssrd"], STEP_HOURS)
+        heat = _misfits(t_soil - self.readings[0], _MEAN_AND_SWING, self.weights[:3])
+        moisture = _misfits(water.theta_soil - self.readings[1], _MEAN_AND_SWING[:1], self.weights[3:])
+        misfit = np.hstack([heat[:, 0], moisture[:, 0]])
+        slopes = np.zeros((len(misfit), len(PRIORS), misfit.shape[1]), np.float32)
+        slopes[:, waters:, : heat.shape[2]] = (heat[:, 1:] - heat[:, :1]) / NUDGE
+        slopes[:, :waters, heat.shape[2] :] = (moisture[:, 1:] - moisture[:, :1]) / NUDGE
+        return misfit, slopes
+
+
+def _misfits(errors: np.ndarray, waves: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[past, set, misfit]: each day's weighted share in each wave, from [step, past, set]. The first is the mean."""
+    daily = np.nan_to_num(np.tensordot(waves, errors.reshape(-1, PER_DAY, *errors.shape[1:]), (1, 1)))
+    daily[0, 1:] -= FORGIVEN * _lately(daily[0], days=10)[:-1]
+    return np.moveaxis((daily * weights).reshape(-1, *daily.shape[2:]), 0, -1)
 
 
 def typical_moisture(texture: LandParameters) -> float:

@@ -1,8 +1,10 @@
-"""Sunlight from the sun's geometry."""
+"""Sunlight from the sun's geometry, and the daily cycle of temperature that follows it."""
 
 import numpy as np
 
 SOLAR_CONSTANT = 1361.0
+TYPICAL_SWING = 5.0  # °C: half the daily range.
+WARMEST_HOUR = {"t_air": 15, "t_soil": 16}  # In solar time.
 
 
 def day_of_year(time: np.ndarray) -> np.ndarray:
@@ -26,3 +28,9 @@ def top_of_atmosphere(time: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> np.
     latitude = np.radians(lat)
     height = np.sin(latitude) * np.sin(declination) + np.cos(latitude) * np.cos(declination) * np.cos(hour_angle)
     return SOLAR_CONSTANT * nearness * np.maximum(height, 0)
+
+
+def typical_cycle(name: str, time: np.ndarray, lon: float) -> np.ndarray:
+    """A temperature's usual departure from its daily mean at these UTC instants."""
+    angle = 2 * np.pi / 24 * (solar_hour(time, np.array([lon]))[:, 0] - WARMEST_HOUR[name])
+    return TYPICAL_SWING * (np.cos(angle) + 0.15 * np.cos(2 * angle + 0.6))

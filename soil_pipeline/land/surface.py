@@ -57,6 +57,15 @@ class LandState(NamedTuple):
         return cls(t_soil, t_soil, theta_soil, theta_soil, np.zeros_like(t_soil), np.zeros_like(t_soil))
 
 
+class Water(NamedTuple):
+    """At each step. The soil's heat depends on its water, but not the other way round."""
+
+    theta_soil: np.ndarray
+    wetness: np.ndarray  # From 0 in air-dry soil to 1 at field capacity.
+    bare: np.ndarray  # From 0 under deep snow to 1 without any.
+    state: LandState  # After the last step, with the temperatures of the first.
+
+
 def run_land_surface(
     parameters: LandParameters,
     state: LandState,
@@ -66,37 +75,64 @@ def run_land_surface(
     step_hours: float,
 ) -> tuple[np.ndarray, np.ndarray, LandState]:
     """Soil temperature and moisture at each step of the [step, site] weather, and the state after the last."""
-    p = parameters
-    drains, exchanges, recharges, warms, warms_deep = (
-        -np.expm1(-step_hours / np.asarray(hours))
-        for hours in (p.drainage_hours, p.exchange_hours, p.subsoil_hours, p.heat_hours, p.deep_heat_hours)
-    )
+    water = run_water(parameters, state, t_air, ssrd, precip, step_hours)
+    t_soil, state = run_heat(parameters, water, t_air, ssrd, step_hours)
+    return t_soil.astype(water.theta_soil.dtype, copy=False), water.theta_soil, state
+
+
+def run_water(
+    p: LandParameters, state: LandState, t_air: np.ndarray, ssrd: np.ndarray, precip: np.ndarray, step_hours: float
+) -> Water:
+    drains, exchanges, recharges = _shares(step_hours, p.drainage_hours, p.exchange_hours, p.subsoil_hours)
     snowfall = precip * np.clip((2 - t_air) / 2, 0, 1)
-    rain, thaw = precip - snowfall, np.maximum(t_air, 0) * 0.15 * step_hours
+    melt, snow = _snowpack(state.snow_mm, snowfall, thaw=np.maximum(t_air, 0) * 0.15 * step_hours)
+    rain, bare = precip - snowfall, 1 / (1 + snow / 8)
     capacity = np.asarray(p.field_capacity - p.residual)
     demand = potential_evaporation(t_air, ssrd + p.dark_evaporation) * step_hours
     drying = demand * (-p.evaporation / (p.topsoil_mm * capacity))
-    air, sun = p.air_coupling * t_air + p.surface_offset, p.sun_warming * ssrd
-    t_soil, t_deep, theta, theta_deep, snow, held = state
-    temperatures, moistures = np.empty((2, *np.broadcast_shapes(drying.shape, t_soil.shape)), drying.dtype)
+    theta, theta_deep, held = state.theta_soil, state.theta_deep, state.held_mm
+    moistures = np.empty(np.broadcast_shapes(drying.shape, theta.shape), drying.dtype)
+    wetnesses = np.empty_like(moistures, np.result_type(drying, theta, melt))
     for step in range(len(t_air)):
-        melt = np.minimum(snow, thaw[step])
-        snow = snow + snowfall[step] - melt
-        bare = 1 / (1 + snow / 8)
-        water = held + rain[step] + melt
+        water = held + rain[step] + melt[step]
         held = np.minimum(water, p.cover_mm)
         theta = np.minimum(theta + (water - held) / p.topsoil_mm, p.porosity)
         held = np.maximum(held - demand[step], 0)
         theta = theta - drains * np.maximum(theta - p.field_capacity, 0) + exchanges * (theta_deep - theta)
         wetness = np.minimum(np.maximum(theta - p.residual, 0) / capacity, 1)
-        theta = theta + wetness * capacity * np.expm1(drying[step] * bare * wetness**p.drying_power)
+        theta = theta + wetness * capacity * np.expm1(drying[step] * bare[step] * wetness**p.drying_power)
         theta_deep = theta_deep + recharges * (theta - theta_deep)
-        surface = bare * (air[step] + sun[step] * (1 - p.wet_cooling * wetness))
-        surface = surface - p.frost_damping * np.minimum(surface, 0)
-        t_soil = t_soil + warms * (surface + p.deep_share * (t_deep - surface) - t_soil)
+        moistures[step], wetnesses[step] = theta, wetness
+    last = state._replace(theta_soil=theta, theta_deep=theta_deep, snow_mm=snow[-1], held_mm=held)
+    return Water(moistures, wetnesses, bare, last)
+
+
+def run_heat(
+    p: LandParameters, water: Water, t_air: np.ndarray, ssrd: np.ndarray, step_hours: float
+) -> tuple[np.ndarray, LandState]:
+    warms, warms_deep = _shares(step_hours, p.heat_hours, p.deep_heat_hours)
+    air, sun = p.air_coupling * t_air + p.surface_offset, p.sun_warming * ssrd
+    surfaces = water.bare * (air + sun * (1 - p.wet_cooling * water.wetness))
+    surfaces -= p.frost_damping * np.minimum(surfaces, 0)
+    temperatures, t_soil, t_deep = np.empty_like(surfaces), water.state.t_soil, water.state.t_deep
+    for step, surface in enumerate(surfaces):
+        temperatures[step] = t_soil = t_soil + warms * (surface + p.deep_share * (t_deep - surface) - t_soil)
         t_deep = t_deep + warms_deep * (t_soil - t_deep)
-        temperatures[step], moistures[step] = t_soil, theta
-    return temperatures, moistures, LandState(t_soil, t_deep, theta, theta_deep, snow, held)
+    return temperatures, water.state._replace(t_soil=t_soil, t_deep=t_deep)
+
+
+def _shares(step_hours: float, *lasting_hours: Values) -> list[np.ndarray]:
+    """How much of each exponential approach one step covers."""
+    return [-np.expm1(-step_hours / np.asarray(hours)) for hours in lasting_hours]
+
+
+def _snowpack(snow: np.ndarray, snowfall: np.ndarray, thaw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's melt, and the snow that is then left, in mm of water."""
+    melts, packs = np.zeros((2, *np.broadcast_shapes(snowfall.shape, snow.shape)), np.result_type(snow, snowfall))
+    for step in range(len(snowfall) if snowfall.any() or snow.any() else 0):
+        melts[step] = melt = np.minimum(snow, thaw[step])
+        packs[step] = snow = snow + snowfall[step] - melt
+    return melts, packs
 
 
 def potential_evaporation(t_air: np.ndarray, ssrd: np.ndarray) -> np.ndarray:

@@ -4,11 +4,9 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from soil_pipeline.land.past import HOUR, Past
-from soil_pipeline.land.sun import SOLAR_CONSTANT, solar_hour
+from soil_pipeline.land.sun import SOLAR_CONSTANT, typical_cycle
 
 TYPICAL_RAIN_MM_A_DAY = 2.0
-TYPICAL_SWING = 5.0  # °C: half the daily range.
-WARMEST_HOUR = {"t_air": 15, "t_soil": 16}  # In solar time.
 CYCLE_DAYS = 20
 # The share of sunlight that gets through the air, as a sum over `_sky_terms`. A wide daily range of
 # temperature marks a clear day (Hargreaves' rule), and rain a dull one.
@@ -123,11 +121,6 @@ def daily_cycle(past: Past, name: str, time: np.ndarray) -> np.ndarray:
     days = days[np.isfinite(days).all(axis=1)][-CYCLE_DAYS:]
     cycle = ((days - days.mean(axis=1, keepdims=True)).sum(axis=0) + 0.3 * typical) / (len(days) + 0.3)
     return cycle[(time - past.time[0]) // HOUR % 24]
-
-
-def typical_cycle(name: str, time: np.ndarray, lon: float) -> np.ndarray:
-    angle = 2 * np.pi / 24 * (solar_hour(time, np.array([lon]))[:, 0] - WARMEST_HOUR[name])
-    return TYPICAL_SWING * (np.cos(angle) + 0.15 * np.cos(2 * angle + 0.6))
 
 
 def daily_level(hourly: np.ndarray) -> np.ndarray:

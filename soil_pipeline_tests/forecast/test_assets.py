@@ -183,6 +183,50 @@ def test_a_new_file_renews_the_outlook(measured):
     assert "Outlook" in (measured.reports / "report.html").read_text()
 
 
+def test_tables_in_the_folder_give_each_site_its_latest_start(measured):
+    for name, start in (("north/old", "2023-01-10"), ("north/new", "2023-01-20"), ("south", "2023-01-15")):
+        (path := measured.forecasts / f"{name}.csv").parent.mkdir(exist_ok=True)
+        pd.DataFrame({"date": pd.date_range(start, periods=5), "t_air": 9, "precip": 1}).to_csv(path, index=False)
+    soil_pipeline.run(measured, ["outlook", "dlesym_transfer"])
+    summary = pd.read_csv(measured.reports / "outlook_summary.csv")
+    assert dict(zip(summary["site"], summary["start"].str[:10], strict=True)) == {
+        "north": "2023-01-20",
+        "south": "2023-01-15",
+    }
+    assert stored_transfer(measured).scores["n"].max() == 2 * 5 * 24
+
+
+def test_sites_whose_records_end_apart_get_what_each_would_alone(measured):
+    def outlook(**days):
+        table = pd.concat(readings(site, days=count) for site, count in days.items())
+        table.to_csv(measured.inbox / "readings.csv", index=False)
+        return soil_pipeline.outlook(home=measured, days=5).query("site == 'south'").reset_index(drop=True)
+
+    together, alone = outlook(north=84, south=60), outlook(south=60)
+    assert together["start"][0] == pd.Timestamp("2023-01-19", tz="UTC")
+    pd.testing.assert_frame_equal(together, alone, rtol=1e-3)
+
+
+def test_soil_temperature_alone_gives_an_outlook_at_the_sites_level(measured):
+    table = readings("north", start="2021-11-20", days=450, level=6).drop(columns="theta_soil")
+    table[:-240].to_csv(measured.inbox / "readings.csv", index=False)
+    outlook = soil_pipeline.outlook(home=measured, days=10)
+    assert set(outlook["source"]) == {"earlier years"}
+    assert table["flux"][-240:].reset_index(drop=True).between(outlook["flux_lo"], outlook["flux_hi"]).mean() > 0.8
+    assert outlook["flux"].mean() == pytest.approx(table["flux"].mean(), rel=0.35)
+
+
+def test_a_planned_biosensor_gets_its_dates_without_a_forecast(demo, tmp_path, caplog):
+    shutil.copytree(demo.root, root := tmp_path / "home")
+    site, deployed = load_sites(demo)["site"][0], pd.Timestamp("2031-06-01", tz="UTC")
+    pd.DataFrame({"site": [site], "deployed_at": deployed}).to_csv(root / "deployments.csv", index=False)
+    soil_pipeline.outlook(home=root, days=2)
+    assert f"ends before the biosensor of site '{site}'" in caplog.text
+    last = soil_pipeline.outlook(home=root, start="2031-05-30", days=60).query("site == @site").iloc[-1]
+    assert last["source"] == "earlier years"
+    assert deployed < last["colonized_at_lo"] < last["colonized_at"] < last["time"]
+
+
 def test_a_forecast_of_the_future_is_not_scored(measured):
     saved(forecast(starts=["2024-05-01"], nside=2), measured.forecasts / "f.nc")
     soil_pipeline.run(measured, "dlesym_transfer")

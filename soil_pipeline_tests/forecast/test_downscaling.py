@@ -3,37 +3,17 @@ import pandas as pd
 import pytest
 
 import soil_pipeline
-from soil_pipeline.land.surface import LandParameters, LandState, run_land_surface
-from soil_pipeline.simulation.weather import generate_weather
 from soil_pipeline_tests.forecast.files import forecast, saved
+from soil_pipeline_tests.forecast.stations import SOIL, errors, home_with, made_up_station, rmse
 from soil_pipeline_tests.homes import command, configure
 
-LAT, LON = 36.0, -97.0
 START, DAYS = pd.Timestamp("2023-07-10"), 21
 LEADS = pd.to_timedelta(np.arange(0, 24 * DAYS + 1, 6), "h")
-SOIL = ["t_soil", "theta_soil"]
 
 
 @pytest.fixture(scope="module")
 def station():
-    """Seven months of a soil that is far from the typical one."""
-    time = pd.date_range("2023-02-01", "2023-08-31 23:00", freq="h", unit="s")
-    weather = generate_weather(["plot"], np.array([LAT]), np.array([LON]), time.to_numpy(), seed=1)
-    soil = LandParameters(0.3, 0.17, 0.03, 10, topsoil_mm=180, heat_hours=12, sun_warming=0.03, surface_offset=1)
-    state = LandState.at_rest(np.array([5.0]), np.array([0.15]))
-    t_soil, theta_soil, _ = run_land_surface(soil, state, **weather, step_hours=1)
-    channels = weather | {"t_soil": t_soil, "theta_soil": theta_soil}
-    return pd.DataFrame({name: values[:, 0] for name, values in channels.items()}, time.rename("time"))
-
-
-def home_with(root, record=None, site=None, **tables):
-    home = soil_pipeline.init(root)
-    pd.DataFrame([{"site": "plot", "lat": LAT, "lon": LON, "timezone": "UTC"} | (site or {})]).to_csv(
-        home.site_table, index=False
-    )
-    if record is not None:
-        record.reset_index().assign(site="plot").to_parquet(home.inbox / "plot.parquet")
-    return configure(root, inbox={"settle_seconds": 0}, **tables)
+    return made_up_station("2023-02-01", "2023-08-31")
 
 
 def perfect(station, path, starts=(START,), warmer=0, grid="healpix", **fields):
@@ -46,15 +26,6 @@ def perfect(station, path, starts=(START,), warmer=0, grid="healpix", **fields):
         for name, values in (series | fields).items()
     }
     return saved(forecast(grid, starts, DAYS, nside=2, **fields), path)
-
-
-def errors(table, station):
-    ours = table.set_index("time").tz_convert(None)[station.columns]
-    return ours - station.loc[ours.index]
-
-
-def rmse(errors):
-    return (errors**2).mean() ** 0.5
 
 
 @pytest.fixture(scope="module")
@@ -171,6 +142,23 @@ def test_a_logger_that_writes_every_three_hours_is_enough(fitted, station, tmp_p
     sparse = station.assign(precip=station["precip"].rolling(3).sum())[::3]
     table = soil_pipeline.downscale(perfect(station, tmp_path / "f.nc"), home_with(tmp_path, sparse))
     assert (rmse(table[SOIL] - fitted[SOIL]) < [0.5, 0.004]).all()
+
+
+def test_a_daily_weather_station_is_enough(fitted, station, tmp_path):
+    days = station.resample("D", offset="6h").agg({"t_air": "mean", "precip": "sum", "ssrd": "mean"})
+    home = home_with(tmp_path, station[SOIL])
+    days.reset_index().assign(site="plot").to_parquet(home.inbox / "station.parquet")
+    table = soil_pipeline.downscale(perfect(station, tmp_path / "f.nc"), home)
+    assert (rmse(table[SOIL] - fitted[SOIL]) < [1.2, 0.015]).all()
+
+
+@pytest.mark.parametrize("days", [30, 150])
+def test_a_soil_that_ignores_the_rain_is_not_made_to_follow_it(station, tmp_path, days):
+    """As one does that is fed by groundwater."""
+    record = station.assign(theta_soil=0.3 + 0.01 * np.sin(np.arange(len(station)) / 300))
+    path = perfect(station, tmp_path / "f.nc", tp06=0.002)
+    table = soil_pipeline.downscale(path, home_with(tmp_path, record[START - pd.Timedelta(days=days) :]))
+    assert rmse(errors(table, record))["theta_soil"] < 0.015
 
 
 @pytest.mark.parametrize("lat", [-89.9, 0, 80])

@@ -10,7 +10,6 @@ import pandas as pd
 
 from soil_pipeline.errors import SoilError
 from soil_pipeline.forecast.case import LONGEST_LEAD_DAYS, Case
-from soil_pipeline.forecast.earlier_years import cases_without_forecast
 from soil_pipeline.forecast.history import History
 from soil_pipeline.home import Home, PathLike
 from soil_pipeline.workflow.forecast.files import read_with_archive
@@ -39,6 +38,8 @@ class ForecastRequest:
 
     def cases(self, home: Home, history: History, soils: Sequence[Sequence[str]]) -> tuple[list[Case], list[Case]]:
         """The cases, and the archive that tells their bias."""
+        from soil_pipeline.forecast.earlier_years import cases_without_forecast
+
         if self.path:
             return read_with_archive(home, self.path)
         return cases_without_forecast(history, soils, self.start, self.days), []
