@@ -16,6 +16,8 @@ LASTING_ERROR_DAYS, UNFITTED_ERROR_DAYS, PASSING_ERROR_DAYS = 45, 25, 2
 HEAT_MEMORY_DAYS, WATER_MEMORY_DAYS = 5, 20
 # No reading shows where the soil starts to drain, so wetting beyond the wettest one counts only by this share.
 UNSEEN_WETTING = 0.5
+# A soil with a small daily range (°C) is shaded or deep, and follows only this share of an unfitted land surface.
+COUPLING = (0, 6), (0.85, 1)
 
 
 def derive_soil(
@@ -90,8 +92,9 @@ def _joined_to_readings(t_soil: np.ndarray, past: Past, fit_errors: np.ndarray) 
     if np.isfinite(past["t_soil"] + past["t_air"]).any():
         lasting, latest, lasting_days = _recent(fit_errors, days=7), _recent(fit_errors, days=1), LASTING_ERROR_DAYS
     else:
-        readings, level = past.known("t_soil"), daily_level(t_soil)
+        cycle = daily_cycle(past, "t_soil", past.start + np.arange(len(t_soil)) * HOUR)[:, None]
+        readings, level = past.known("t_soil"), np.interp(np.ptp(cycle), *COUPLING) * daily_level(t_soil)
         lasting, latest = readings[-72:].mean() - level[:72].mean(), readings[-24:].mean() - level[0].mean()
-        t_soil = level + daily_cycle(past, "t_soil", past.start + np.arange(len(t_soil)) * HOUR)[:, None]
+        t_soil = level + cycle
         lasting_days = UNFITTED_ERROR_DAYS
     return t_soil + lasting * np.exp(-days / lasting_days) + (latest - lasting) * np.exp(-days / PASSING_ERROR_DAYS)

@@ -5,8 +5,8 @@ From the daily mean x on day d, the change over the next k days is expected to b
     b1 g(k) (mean(d) - x) + b2 g(k) (course(d + k) - x) + b3 (course(d + k) - course(d)),
 
 where g(k) = 1 - exp(-k / memory), `mean` is the running mean and `course` the same dates' mean in the other years.
-The terms with the course drop out where no other year has those dates. The pulls b are a ridge regression on the
-site's own past, about values that suit most soils.
+The pulls b are a ridge regression on the site's own past, about values that suit most soils. In a season that no
+earlier year has, the mean is that of other seasons and misleads, so the last value is held.
 """
 
 from typing import NamedTuple
@@ -62,9 +62,10 @@ def expectation(past: Past, name: str, hours: int) -> Expectation:
 
     past_terms, changes = terms(days[:, None], HINDCAST_LEADS), at_leads(daily) - daily[:, None]
     pulls = _fitted_pulls(past_terms, changes, np.array(habit.pulls))
+    ahead = known[last + leads] * (terms(last, leads) @ pulls)
     usual = mean[last] + known[last + leads] * (course[last + leads] - mean[last])
     remembered = np.exp(-np.maximum(leads - 42, 0) / FORGETTING_DAYS)
-    level = np.interp(hourly_leads, leads, usual + remembered * (daily[last] + terms(last, leads) @ pulls - usual))
+    level = np.interp(hourly_leads, leads, usual + remembered * (daily[last] + ahead - usual))
     if name == "theta_soil":  # The last hours may have seen rain.
         level += (past.known(name)[-1] - daily[last]) * np.exp(-past.days_since(name, hours) / DRAINING_DAYS)
     return Expectation(level, float(known[last + leads].mean()), changes - past_terms @ pulls)
