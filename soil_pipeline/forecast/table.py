@@ -39,7 +39,7 @@ def read_forecast_table(request: Request, sites: pd.DataFrame) -> list[Case]:
     sheets = open_sheets(request.path, request.settings.max_file_mb)
     names = [cell for sheet in sheets for row in sheet.top if not any(c[:1].isdigit() for c in row) for cell in row]
     is_placed = request.rule.site or any(map(_SITE.fullmatch, names)) or any(request.is_site(s.name) for s in sheets)
-    sharing = [] if is_placed else _sharing_sites(request, sites)
+    sharing = [] if is_placed or not names else _sharing_sites(request, sites)
     rows = _rows(request.told(site=next(iter(sharing), None)), names)
     cases = [_case(str(site), own, request.path) for site, own in rows.groupby("site")]
     return [replace(cases[0], site=site) for site in sharing] or cases
@@ -114,9 +114,10 @@ def _case(site: str, rows: pd.DataFrame, path: Path) -> Case:
     whole = table[temperature].dropna()  # The times that every member has.
     if len(whole) < 2:
         raise SoilError(f"{place} has fewer than two times at which every member has '{temperature}'. Add rows.")
-    if whole.index[-1] < table[temperature].last_valid_index():
-        log.warning("%s: the forecast ends with its shortest member, at %s UTC.", place, whole.index[-1])
-    table = table.loc[whole.index[0] : whole.index[-1]]
+    first, last = whole.index[[0, -1]]
+    if first > table.index[0] or last < table[temperature].last_valid_index():
+        log.warning("%s is used from %s to %s UTC, where every member has '%s'.", place, first, last, temperature)
+    table = table.loc[first:last]
     start = table.index.values[0].astype("datetime64[s]")
     begins = (table.index.values - start) // HOUR
     is_daily = bool(np.diff(begins).min() >= DAILY_HOURS)
