@@ -97,9 +97,12 @@ def time_the_commands() -> None:
             table, out = alfalfa_home(root := Path(folder), sites), root / "out.parquet"
             for command, function in (("downscale", soil_pipeline.downscale), ("forecast", soil_pipeline.outlook)):
                 for members, file in (("table", [table]), ("earlier years", [])):
-                    cost, began = timed_command(command, *file, "--home", root, "--out", out), time.perf_counter()
+                    began = os.times()
+                    peak_gb = timed_command(command, *file, "--home", root, "--out", out).peak_gb
                     function(*file, home=root, out=out)
-                    rows[command, members, sites] = cost._asdict() | {"in Python": time.perf_counter() - began}
+                    user, system, child_user, child_system, _ = np.subtract(os.times(), began)
+                    cpu_seconds = {"command": child_user + child_system, "Python": user + system}
+                    rows[command, members, sites] = cpu_seconds | {"peak_gb": peak_gb}
     print(pd.DataFrame(rows).T.sort_index().round(1).to_string())
 
 

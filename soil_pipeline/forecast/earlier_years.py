@@ -44,7 +44,7 @@ def cases_without_forecast(
         raise SoilError(f"There is no forecast, and no site has a temperature before the start. {_REMEDY}")
     if years:
         log.warning(
-            "There is no forecast, so the members are the same weeks of the site's own earlier years (%s of them). "
+            "There is no forecast, so the members are the same weeks of the site's own earlier years (it has %s). "
             "They know the season and the last readings, and nothing of the coming weather.",
             " to ".join(map(str, sorted({min(years), max(years)}))),
         )

@@ -38,7 +38,7 @@ def assert_follows_the_autumn(table, station):
 )
 def test_earlier_years_start_from_the_last_readings(station, tmp_path, caplog, channels, derived):
     table = soil_pipeline.downscale(home=home_with(tmp_path, station.loc[:EVE, channels]))
-    assert "the site's own earlier years (2 of them)" in caplog.text
+    assert "the site's own earlier years (it has 2)" in caplog.text
     assert table.loc[0, ["source", "derived"]].tolist() == ["earlier years", derived]
     assert_follows_the_autumn(table, station)
     members = daily_members(table, "t_soil")
