@@ -34,6 +34,9 @@ CHANNELS = {
 # On a step of over an hour: the share of the step that its flux readings stand for.
 READ_SHARE = "flux_share"
 
+# In a station's daily rows: the day's highest air temperature less its lowest, beside its mean in `t_air`.
+AIR_RANGE = "t_air_range"
+
 NOISY = "_noisy"  # Ends the name of a simulated instrument's view of a channel.
 
 # The network's optional static inputs.

@@ -65,6 +65,42 @@ def test_a_daily_table_does_not_disturb_an_hourly_one(home):
     assert record["precip"].tolist() == [0] * 24 + [1] * 24
 
 
+def test_a_stations_extremes_fill_the_hours_that_a_logger_lacks(home):
+    drop(home, "north/hourly.csv", every("h", 24, t_air=10))
+    drop(home, "north/daily.csv", every("D", 2, tmin=12, tmax=20))
+    air = records(home)["north"]["t_air"]
+    assert air[:24].eq(10).all() and (len(air), air[24:].min(), air[24:].max()) == (48, 12, 20)
+
+
+def test_a_deeper_probe_or_a_models_is_not_averaged_in(home):
+    drop(home, "north/top.csv", every("h", 2, Tsoil_5cm=20))
+    drop(home, "north/deep.csv", every("h", 2, Tsoil_50cm=10))
+    model = every("h", 2, **{"soil_temperature_6cm (°C)": 0}).to_csv(index=False)
+    drop(home, "north/model.csv", f"latitude,longitude,utc_offset_seconds\n1,2,0\n\n{model}")
+    assert records(home)["north"]["t_soil"].tolist() == [20, 20]
+
+
+def test_plots_share_a_loggers_drivers_but_not_its_flux(home):
+    shared = {"field/*": {"site": ["north", "South"]}, "gone/*": {"clock": "local"}}
+    home = configure(home.root, inbox={"files": shared})
+    drop(home, "field/logger.csv", every("h", 2, t_soil=10, flux=1))
+    drop(home, "south/own.csv", every("h", 1, t_soil=14))
+    tables = {site: table.dropna(axis=1).to_dict("list") for site, table in records(home).items()}
+    assert tables == {"north": {"t_soil": [10, 10]}, "south": {"t_soil": [14, 10]}}
+    notes = " ".join(inbox.read_inbox(home).caveats().notes)
+    assert "its 'flux' is left out" in notes and "'gone/*' in soil.toml matches no file" in notes
+
+
+def test_files_of_two_treatments_do_not_share_a_site(home):
+    drop(home, "north/a.csv", every("h", 2, treatment="control", flux=4))
+    assert list(records(home)) == ["north"]
+    drop(home, "north/b.csv", every("h", 2, treatment="trenched", flux=2))
+    assert records(home) == {}
+    assert "treatments are never averaged" in inbox.stored_inbox(home).refused[0].problem
+    site_table().assign(treatment=["control", "trenched", None]).to_csv(home.site_table, index=False)
+    assert {site: table["flux"].mean() for site, table in records(home).items()} == {"north": 4, "south": 2}
+
+
 def test_a_sensor_stuck_across_daily_files_is_masked(home):
     table = readings("north", days=5)
     table.loc[48:95, "t_soil"] = 7

@@ -7,6 +7,7 @@ from soil_pipeline.errors import listed
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 MAX_FILE_MB = 2000.0
+DAILY_EXTREMES = ("t_air_min", "t_air_max")
 
 
 @dataclass(frozen=True)
@@ -17,24 +18,33 @@ class ColumnRule(Section):
     unit: str = ""
     scale: float = 1.0
     offset: float = 0.0
+    site: str = ""  # For a file whose columns belong to different sites or collars.
+    collar: str = ""
 
     def __post_init__(self) -> None:
-        if self.channel and self.channel not in CHANNELS:
-            raise ValueError(f"channel must be one of {listed(CHANNELS, most=20)}")
+        if self.channel not in ("", *CHANNELS, *DAILY_EXTREMES):
+            raise ValueError(f"channel must be one of {listed([*CHANNELS, *DAILY_EXTREMES], most=20)}")
 
 
 @dataclass(frozen=True)
 class FileRule(Section):
     """What a file does not say about itself. docs/sensors.md explains each key."""
 
-    site: str | None = None
+    site: str | list[str] | None = None
     timezone: str | None = None
     clock: Literal["standard", "local"] | None = None
     date_order: DateOrder | None = None
+    year: int | None = field(default=None, metadata={"ge": 1950, "le": 2100})
     stamp: Literal["start", "end"] | None = None
     interval_minutes: float | None = field(default=None, metadata={"gt": 0, "le": 44640})
     time_column: str | None = None
     port_column: str | None = None
+    plot_column: str | None = None
+    treatment_column: str | None = None
+    layer_cm: float | None = field(default=None, metadata={"gt": 0})
+    bulk_density: float | None = field(default=None, metadata={"gt": 0, "le": 2.65})
+    sheets: list[str] | None = None
+    rows: dict[str, str | float] = field(default_factory=dict)
     columns: dict[str, ColumnRule] = field(default_factory=dict)
     sites: dict[str, str] = field(default_factory=dict)
 

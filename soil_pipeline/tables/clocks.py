@@ -17,15 +17,17 @@ def times(column: pd.Series, zones: pd.Series, path: Path) -> pd.Series:
 
     With no zone, a bare date starts at midnight UTC, and a time of day is an error.
     """
-    parsed, in_utc = read_stamps(column, path)
+    parsed, in_utc, _ = read_stamps(column, path)
     local = parsed.notna() & ~in_utc
     if not pd.api.types.is_datetime64_any_dtype(column):
         unplaced = local & zones.isna() & (parsed != parsed.dt.normalize())
         refuse_cells(column, unplaced, path, "has no offset, and its site has no timezone. Add one of the two")
     for zone, shown in parsed[local].groupby(zones[local]):
         early, late = instants(shown, zone_named(zone))
-        refuse_cells(column[shown.index], early != late, path, "falls in a clock change. Add its offset, like +01:00")
-        parsed.loc[shown.index] = early
+        dates = shown == shown.dt.normalize()
+        unclear = (early != late) & ~dates
+        refuse_cells(column[shown.index], unclear, path, "falls in a clock change. Add its offset, like +01:00")
+        parsed.loc[shown.index] = early.mask(dates, day_starts(shown, zone_named(zone)))
     return parsed
 
 
@@ -49,6 +51,12 @@ def instants(shown: pd.Series, zone: tzinfo) -> tuple[pd.Series, pd.Series]:
         placed = pd.DatetimeIndex(shown.iloc[changing]).tz_localize(zone, np.full(len(changing), summer), "NaT")
         moments[changing] = placed.tz_convert(None)
     return pd.Series(early, shown.index, copy=False), pd.Series(late, shown.index, copy=False)
+
+
+def day_starts(days: pd.Series, zone: tzinfo) -> pd.Series:
+    """The first instant of each day. Some zones skip or repeat midnight when their clocks change."""
+    placed = pd.DatetimeIndex(days).tz_localize(zone, np.ones(len(days), bool), "shift_forward")
+    return pd.Series(placed.tz_convert(None), days.index)
 
 
 def from_standard_time(shown: pd.Series, zone: tzinfo) -> pd.Series:

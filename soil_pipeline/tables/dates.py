@@ -1,6 +1,7 @@
 """Reads dates and times of day in their usual spellings."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
@@ -17,6 +18,7 @@ from soil_pipeline.errors import SoilError
 from soil_pipeline.tables.numerals import as_text, is_number, numbers
 from soil_pipeline.tables.strays import pass_over_cells, refuse_cells
 
+ORDERS: dict[DateOrder, str] = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
 _NOT_A_TIME = "is not a time. Write it like 2024-05-31 14:00"
 _DAY_AND_CLOCK = r"^(?P<day>.*?)[ T,_]*(?P<clock>\d\d?:\d\d.*|\d\d? ?[AaPp][Mm])?$"
 _CLOCK = re.compile(
@@ -27,15 +29,47 @@ _CLOCK = re.compile(
 _OFFSET = re.compile(r"(?:z|utc|gmt)? ?(?:([-+−])(1[0-4]|0?\d):?([0-5]\d)?)?", re.IGNORECASE)
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?")
 _SPREADSHEET_DAYS_TO_1970 = 25569
+_YEARLY = 300 * 86400  # Seconds between dates, from which on they look like days misread as years.
+# Hours ahead of UTC. Abbreviations that stand for several zones, like CST, are not among them.
+ZONE_HOURS = {
+    "est": -5,
+    "edt": -4,
+    "cdt": -5,
+    "mst": -7,
+    "mdt": -6,
+    "pst": -8,
+    "pdt": -7,
+    "akst": -9,
+    "akdt": -8,
+    "bst": 1,
+    "cet": 1,
+    "mez": 1,
+    "cest": 2,
+    "mesz": 2,
+    "eet": 2,
+    "eest": 3,
+    "sast": 2,
+    "jst": 9,
+    "awst": 8,
+    "aest": 10,
+    "aedt": 11,
+    "nzst": 12,
+    "nzdt": 13,
+}
 
 
 class AmbiguousDates(SoilError):
     """The dates can be read in more than one order."""
 
+    def __init__(self, message: str, orders: Sequence[DateOrder] = ()) -> None:
+        super().__init__(message)
+        self.orders = orders  # First the one in which the dates lie closest together.
+
 
 class Stamps(NamedTuple):
     times: pd.Series
     in_utc: np.ndarray  # Which of them stated an offset. The others are as the clock showed them.
+    order: DateOrder | None = None  # In which dates like 01/02/24 were read.
 
 
 def read_stamps(column: pd.Series, path: Path | str, order: DateOrder | None = None) -> Stamps:
@@ -142,27 +176,52 @@ def _from_words(text: pd.Series, path: Path | str, order: DateOrder | None) -> S
     (day_codes, days), (clock_codes, clocks) = (pd.factorize(half.fill_null("").to_pandas()) for half in halves)
     day_codes, clock_codes = day_codes[codes], clock_codes[codes]
     seconds, offsets = np.array([_time_of_day(clock) for clock in clocks]).T
-    readings = [np.array([_midnight(day, each) for day in days]) for each in ([order] if order else _orders(days))]
-    fewest = min(np.isnan(reading).sum() for reading in readings)
-    midnights, *rivals = (reading for reading in readings if np.isnan(reading).sum() == fewest)
+    readings = {order: _midnights(days, order)} if order else _possible_midnights(days)
+    order, *rivals = readings
+    midnights = readings[order]
     instants = midnights[day_codes] + (seconds - np.nan_to_num(offsets))[clock_codes]
     unread = np.isnan(instants) & text.notna()
     # A cell with the shape of a date is no stray: it may show that the others are misread too.
     refuse_cells(text, unread & days.str.contains(r"\d\D\d+\D\d")[day_codes], path, _NOT_A_TIME)
     pass_over_cells(text, unread, path, _NOT_A_TIME)
     for rival in rivals:
-        problem = "is ambiguous: it could be day-first or month-first. Write dates like 2024-05-31"
+        problem = f"is ambiguous: it could be {ORDERS[order]} or {ORDERS[rival]}. Write dates like 2024-05-31"
         try:
-            refuse_cells(text, (np.abs(rival - midnights) > 0)[day_codes], path, problem)
+            refuse_cells(text, (np.abs(readings[rival] - midnights) > 0)[day_codes], path, problem)
         except SoilError as error:
-            raise AmbiguousDates(str(error)) from None
-    return _stamps(instants, text, ~np.isnan(offsets)[clock_codes])
+            raise AmbiguousDates(str(error), sorted(readings, key=lambda each: _usual_gap(readings[each]))) from None
+    mattered = any((match := _THREE_NUMBERS.fullmatch(day)) and len(match[1]) < 4 for day in days)
+    return _stamps(instants, text, ~np.isnan(offsets)[clock_codes])._replace(order=order if mattered else None)
 
 
-def _orders(days: pd.Index) -> list[DateOrder]:
-    """The orders in which people write dates with this separator. Nobody puts the month first between dots."""
+def _possible_midnights(days: pd.Index) -> dict[DateOrder, np.ndarray]:
+    """The days in each order in which people write them with this separator, and in which most of them are dates.
+
+    Nobody puts the month first between dots. Between dots or slashes the year is seldom first, so that order is
+    tried only where the others put a year between one date and the next.
+    """
     marks = {match[2] for day in days if (match := _THREE_NUMBERS.fullmatch(day))}
-    return ["dmy"] if marks <= {"."} else ["dmy", "mdy", "ymd"] if "-" in marks else ["dmy", "mdy"]
+    orders: list[DateOrder] = ["dmy"] if marks <= {"."} else ["dmy", "mdy", "ymd"] if "-" in marks else ["dmy", "mdy"]
+    readings = _fullest({order: _midnights(days, order) for order in orders})
+    if (gap := min(map(_usual_gap, readings.values()))) > _YEARLY:
+        year_first = _midnights(days, "ymd")
+        if _usual_gap(year_first) < gap:
+            return _fullest(readings | {"ymd": year_first})
+    return readings
+
+
+def _fullest(readings: dict[DateOrder, np.ndarray]) -> dict[DateOrder, np.ndarray]:
+    fewest = min(np.isnan(reading).sum() for reading in readings.values())
+    return {order: reading for order, reading in readings.items() if np.isnan(reading).sum() == fewest}
+
+
+def _usual_gap(midnights: np.ndarray) -> float:
+    gaps = np.abs(np.diff(midnights[~np.isnan(midnights)]))
+    return float(np.median(gaps)) if len(gaps) else 0.0
+
+
+def _midnights(days: pd.Index, order: DateOrder) -> np.ndarray:
+    return np.array([_midnight(day, order) for day in days])
 
 
 def _midnight(day: str, order: DateOrder) -> float:
@@ -190,6 +249,8 @@ def _time_of_day(clock: str) -> tuple[float, float]:
     if not (match := _CLOCK.fullmatch(clock or "0")):
         return np.nan, np.nan
     hour, offset = int(match["hour"]), offset_seconds(match["zone"])
+    if match["zone"].lower() in ZONE_HOURS:
+        offset = 3600 * ZONE_HOURS[match["zone"].lower()]
     if hour > (12 if match["half"] else 24) or (match["zone"] and offset is None):
         return np.nan, np.nan
     if match["half"]:

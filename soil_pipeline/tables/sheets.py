@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -29,6 +30,7 @@ class Sheet:
     # Takes the count of rows to skip and the columns' positions. Gives those columns, labelled by position and
     # indexed by row number. They are text, except in Parquet, and where a column is cleanly of its expected kind.
     body: Callable[[int, Sequence[int], Kinds], pd.DataFrame]
+    rows: Callable[[], Iterator[list[str]]]  # Every row as text, slowly. For a sample, or for rows of several kinds.
     name: str = ""
     cut_short: bool = False  # Whether the file breaks off within its last row.
 
@@ -63,7 +65,10 @@ def sheet_of(rows: list[list[str]], name: str = "") -> Sheet:
     def body(skip: int, columns: Sequence[int], kinds: Kinds) -> pd.DataFrame:
         return tidy(frame(dict(enumerate(rows[skip:], skip + 1)), columns))
 
-    return Sheet([[cell.strip() for cell in row] for row in rows[:TOP_ROWS]], body, name)
+    def trimmed() -> Iterator[list[str]]:
+        return ([cell.strip() for cell in row] for row in rows)
+
+    return Sheet(list(islice(trimmed(), TOP_ROWS)), body, trimmed, name)
 
 
 def _parquet(path: Path, max_mb: float) -> Sheet:
@@ -76,7 +81,13 @@ def _parquet(path: Path, max_mb: float) -> Sheet:
             table = file.read([names[at] for at in columns]).to_pandas(ignore_metadata=True)
         return table.set_axis(list(columns), axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
 
-    return Sheet([names], body)
+    def rows() -> Iterator[list[str]]:
+        yield names
+        with reading(path), pa.parquet.ParquetFile(path) as file:
+            for batch in file.iter_batches(TOP_ROWS):
+                yield from batch.to_pandas(ignore_metadata=True).astype("str").fillna("").to_numpy().tolist()
+
+    return Sheet([names], body, rows)
 
 
 def _workbook(path: Path, max_mb: float) -> list[Sheet]:
@@ -107,4 +118,8 @@ def _text(path: Path) -> Sheet:
         with reading(path):
             return file.body(skip, columns, kinds)
 
-    return Sheet(file.top, body, cut_short=file.breaks_off())
+    def rows() -> Iterator[list[str]]:
+        with reading(path):
+            yield from file.rows()
+
+    return Sheet(file.top, body, rows, cut_short=file.breaks_off())

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -41,6 +41,11 @@ class TextFile:
             self.top.append([_unescaped(cell.strip()) for cell in row])
             self._lines_before.append(reader.line_num)
         self._decimal_commas = has_decimal_commas(chain.from_iterable(self.top), self.separator)
+
+    def rows(self) -> Iterator[list[str]]:
+        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+            for row in csv.reader(file, delimiter=self.separator, skipinitialspace=True):
+                yield [_unescaped(cell.strip()) for cell in row]
 
     def breaks_off(self) -> bool:
         """Whether the file ends within a row, as an interrupted copy does."""
@@ -124,7 +129,7 @@ class TextFile:
         return pd.concat([table.set_axis(rows.difference(list(uneven))), frame(uneven, columns)]).sort_index()
 
     def _refuse_wide(self, rows: dict[int, list[str]], skip: int) -> None:
-        named = max(map(len, self.top[:skip]))
+        named = max(map(len, self.top[: skip or None]))  # A table may have no header.
         for number, cells in rows.items():
             if "".join(cells[named:]).strip() and not cells[0].startswith("#"):
                 raise SoilError(

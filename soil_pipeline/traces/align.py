@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import CHANNELS, PROPERTIES, READ_SHARE, Origin, drivers_of
+from soil_pipeline.channels import AIR_RANGE, CHANNELS, PROPERTIES, READ_SHARE, Origin, drivers_of
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.errors import SoilError
 from soil_pipeline.tables.clocks import usual_spacing
@@ -17,15 +17,21 @@ MAX_TRACE_YEARS = 100
 _INTERPOLATED = drivers_of("hybrid")
 # In seconds. A day's rain is better shared among its hours than left to fall at midnight.
 _LONGEST_SPREAD = {"precip": 86400} | dict.fromkeys(drivers_of("era5-extended"), 3600)
+_HOUR, _DAY = 3600, 86400
+_COLDEST_HOUR, _WARMEST_HOUR = 5, 15
 
 
 def on_step(readings: pd.DataFrame, step_minutes: int) -> pd.DataFrame:
     """One site's readings as one row for each step that has any, indexed by the step's start.
 
-    Regular weather readings that are longer than the step are spread over the steps that they cover.
+    Regular weather readings that are longer than the step are spread over the steps that they cover. Days
+    that have a range of air temperature get its course through the day.
     """
     if not readings["time"].is_monotonic_increasing:
         readings = readings.dropna(subset="time").sort_values("time", kind="stable")
+    if AIR_RANGE in readings:
+        others = on_step(readings.drop(columns=["t_air", AIR_RANGE]), step_minutes)
+        return others.join(on_step(_hourly_air(readings), step_minutes), how="outer")
     seconds, step = readings["time"].to_numpy("datetime64[s]").view(np.int64), 60 * step_minutes
     channels = {name: readings[name].to_numpy(np.float32) for name in CHANNELS if name in readings}
     spacing, regular = usual_spacing(readings["time"].to_numpy())
@@ -33,9 +39,10 @@ def on_step(readings: pd.DataFrame, step_minutes: int) -> pd.DataFrame:
     long = [name for name in channels if straddles and spacing <= _LONGEST_SPREAD.get(name, 0)]
     table = _by_step(seconds, {name: channels[name] for name in channels if name not in long}, step)
     if long:
-        starts = np.arange(0, spacing, gcd(step, spacing))  # Of pieces that lie within one step.
-        pieces = {name: _spread(name, seconds, channels[name], spacing, len(starts)) for name in long}
-        seconds = (seconds[:, None] + starts).ravel()
+        length = gcd(step, spacing, _HOUR if spacing == _DAY else 0)  # Of pieces that lie within one step.
+        counts = (_day_lengths(seconds) if spacing == _DAY else np.full(len(seconds), spacing)) // length
+        pieces = {name: _spread(name, seconds, channels[name], spacing, counts) for name in long}
+        seconds = np.repeat(seconds, counts) + length * _positions(counts)
         order = np.argsort(seconds, kind="stable")
         table = table.join(_by_step(seconds[order], {name: pieces[name][order] for name in long}, step), how="outer")
     table = table[list(channels)].dropna(how="all")
@@ -53,12 +60,40 @@ def _read_shares(time: np.ndarray, step: int) -> pd.Series:
     return (hours.floor(f"{step}s").value_counts() * stands_for / step).clip(upper=1).astype("float32")
 
 
-def _spread(name: str, seconds: np.ndarray, values: np.ndarray, spacing: int, count: int) -> np.ndarray:
+def _spread(name: str, seconds: np.ndarray, values: np.ndarray, spacing: int, counts: np.ndarray) -> np.ndarray:
     """Cuts each reading into pieces: an amount is shared, a mean is held, and a state moves on to the next."""
     if CHANNELS[name].summed or name == "ssrd":
-        return np.repeat(values / count if CHANNELS[name].summed else values, count)
+        return np.repeat(values / counts if CHANNELS[name].summed else values, counts)
     change = np.append(np.where(np.diff(seconds) == spacing, np.nan_to_num(np.diff(values)), 0), 0)
-    return (values[:, None] + change[:, None] * np.arange(count) / count).ravel()
+    return np.repeat(values, counts) + np.repeat(change / counts, counts) * _positions(counts)
+
+
+def _hourly_air(days: pd.DataFrame) -> pd.DataFrame:
+    """Air temperature that rises from dawn to afternoon and falls again, each as half a cosine.
+
+    Rows start at local midnight. Each day keeps its mean and its range. One without a range stays at its mean.
+    """
+    seconds = days["time"].to_numpy("datetime64[s]").view(np.int64)
+    counts = _day_lengths(seconds) // _HOUR
+    hours = _positions(counts)
+    rising = _WARMEST_HOUR - _COLDEST_HOUR
+    phase = np.interp((hours - _COLDEST_HOUR) % 24, [0, rising, 24], [0, np.pi, 2 * np.pi])
+    swing = pd.Series(-np.cos(phase) / 2)
+    swing -= swing.groupby(np.repeat(seconds, counts)).transform("mean")  # It is 0, unless the clocks change.
+    means, ranges = (np.repeat(days[name].to_numpy(), counts) for name in ("t_air", AIR_RANGE))
+    time = (np.repeat(seconds, counts) + _HOUR * hours).astype("datetime64[s]")
+    return pd.DataFrame({"time": time, "t_air": means + np.nan_to_num(ranges) * swing.to_numpy()})
+
+
+def _day_lengths(seconds: np.ndarray) -> np.ndarray:
+    """A day on which the clocks change has 23 or 25 hours."""
+    gaps = np.diff(seconds, append=seconds[-1:] + _DAY)
+    return np.where(np.abs(gaps - _DAY) == _HOUR, gaps, _DAY)
+
+
+def _positions(counts: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... within each of several runs of these lengths."""
+    return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
 
 
 def _by_step(seconds: np.ndarray, channels: Mapping[str, np.ndarray], step: int) -> pd.DataFrame:

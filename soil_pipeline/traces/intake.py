@@ -1,149 +1,163 @@
 """Reads one file of any format, checks its readings, and keeps account of what became of them."""
 
-from collections import Counter
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import CHANNELS
+from soil_pipeline.channels import AIR_RANGE, CHANNELS
+from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.sources.era5_files import read_era5_file
 from soil_pipeline.sources.era5_layouts import is_era5_file
-from soil_pipeline.sources.loggers.names import role_of
-from soil_pipeline.sources.loggers.places import labels
-from soil_pipeline.sources.loggers.reader import Readings, read_logger_file, refuse_own_output
+from soil_pipeline.sources.loggers.account import Account
+from soil_pipeline.sources.loggers.labels import categories, combinations, labels, plain_labels
+from soil_pipeline.sources.loggers.reader import read_logger_file, refuse_own_output
 from soil_pipeline.sources.loggers.request import Request
+from soil_pipeline.sources.loggers.roles import role_of
+from soil_pipeline.sources.loggers.ties import Readings, moments
 from soil_pipeline.tables import numbers
 from soil_pipeline.tables.sheets import reading, refuse_large
-from soil_pipeline.traces.quality import far_off, impossible, spikes, stuck
+from soil_pipeline.traces.quality import far_off, impossible, in_a_round, spikes, stuck
 
 ERA5 = "ERA5"
 _PORTS_APART = 10  # °C
-_SERIES_APART = 2**34  # Seconds. Added for each series, it lets one pass check them all.
-
-
-@dataclass(frozen=True)
-class Account:
-    """What became of a file's rows and values."""
-
-    format: str
-    rows_read: int
-    left_out: dict[str, int]  # Rows, by reason.
-    masked: dict[str, int]  # Values, by channel and reason, such as `t_soil stuck`.
-    notes: list[str]
-    doubts: list[str]  # What was left out that the user may want back. Every result repeats these.
-
-    @property
-    def counts(self) -> str:
-        return (
-            f"{self.rows_read:,} rows read, {sum(self.left_out.values()):,} left out{_why(self.left_out)}, "
-            f"{sum(self.masked.values()):,} values masked{_why(self.masked)}."
-        )
-
-
-def _why(counts: dict[str, int]) -> str:
-    return f" ({reasons(counts)})" if counts else ""
-
-
-def reasons(counts: dict[str, int]) -> str:
-    return ", ".join(f"{reason}: {count:,}" for reason, count in counts.items())
+_OF_ONE_PLOT = ("flux", "mbc", "soc")  # No logger measures these for its neighbours.
 
 
 def take_in(request: Request) -> tuple[pd.DataFrame, Account]:
-    """A file's checked readings: `site, port, time` and its channels, in that order of rows."""
+    """A file's checked readings: `site, port, time` and its channels, in that order of rows.
+
+    `port` is the collar's label, and blank where the file tells none apart. A station's days also have `AIR_RANGE`.
+    """
     with reading(request.path):
         refuse_large(request.path, request.path.stat().st_size, request.settings.max_file_mb)
         era5 = is_era5_file(request.path)
-    return _all_checked([_era5_readings(request)] if era5 else read_logger_file(request))
+    if era5:
+        account = Account(ERA5, reanalysis=True)
+        return _all_checked(
+            [_era5_readings(request, site) for site in request.sharing or [request.site]], account
+        ), account
+    account = Account()
+    table = _all_checked(read_logger_file(request, account), account)
+    return _shared_out(table, request, account) if request.sharing else table, account
 
 
 def take_in_table(table: pd.DataFrame) -> tuple[pd.DataFrame, Account]:
     """The same for a table in memory that has `site`, `time` in UTC, and channels under our names."""
     refuse_own_output(table.columns, "The input")
-    timed = table.dropna(subset="time")
-    ports = next((timed[name] for name in timed if role_of(str(name)) == "port"), None)
-    return _all_checked([_as_readings("table", timed, ports, Counter({"no time": len(table) - len(timed)}))])
+    timed, account = table.dropna(subset="time"), Account()
+    account.leave_out("no time", len(table) - len(timed))
+    roles = {role_of(str(name)): timed[name] for name in reversed(timed.columns)}
+    if "treatment" in roles and (roles["treatment"].groupby(timed["site"]).nunique() > 1).any():
+        raise SoilError("The input has several treatments at one site. Give each plot a site of its own.")
+    codes, spots = combinations([plain_labels(labels(roles.get(role), timed.index)) for role in ("plot", "collar")])
+    ports = categories(codes, ["/".join(filter(None, spot)) for spot in spots], timed.index)
+    return _all_checked([_as_readings(timed, ports)], account), account
 
 
-def _all_checked(tables: list[Readings]) -> tuple[pd.DataFrame, Account]:
-    rows_read = sum(len(table.rows) + table.left_out.total() for table in tables)
-    masked = sum((table.masked for table in tables), Counter[str]())
-    checked = [_checked(table, masked) for table in tables]
-    left_out = sum((table.left_out for table in tables), Counter[str]())
-    notes = list(dict.fromkeys(note for table in tables for note in table.notes))
-    notes += [note for table in checked for note in _port_disagreements(table)]
-    account = Account(
-        tables[0].format,
-        rows_read,
-        dict(left_out),
-        dict(+masked),
-        notes,
-        [doubt for table in tables for doubt in table.doubts],
-    )
-    if len(checked) == 1:
-        return checked[0], account
-    sheets = pd.concat(checked).astype({"site": "category", "port": "category"})
-    return sheets.sort_values(["site", "port", "time"], ignore_index=True), account
+def _all_checked(tables: list[Readings], account: Account) -> pd.DataFrame:
+    account.rows_read = sum(len(table.rows) for table in tables) + sum(account.left_out.values())
+    checked = [_checked(table, account) for table in tables]
+    for table in checked:
+        _note_port_disagreements(table, account)
+    return checked[0] if len(checked) == 1 else _in_order(checked)
 
 
-def _era5_readings(request: Request) -> Readings:
-    site = request.rule.site and request.known_as(request.rule.site)
-    unlisted = request.any_site and not (site and request.is_site(site))
-    table = read_era5_file(request.path, None if unlisted else request.sites, site)
-    return _as_readings(ERA5, table, None, Counter())
+def _in_order(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat(tables).astype({"site": "str", "port": "str"}).astype({"site": "category", "port": "category"})
+    return table.sort_values(["site", "port", "time"], ignore_index=True)
 
 
-def _as_readings(kind: str, table: pd.DataFrame, ports: pd.Series | None, left_out: Counter[str]) -> Readings:
-    rows = pd.DataFrame({"site": labels(table["site"], table.index), "port": labels(ports, table.index)})
+def _shared_out(table: pd.DataFrame, request: Request, account: Account) -> pd.DataFrame:
+    """Gives each site that shares the logger the drivers of the rows that name no site of their own."""
+    common = (table["site"] == request.site).to_numpy()
+    if own := [name for name in _OF_ONE_PLOT if name in table and table.loc[common, name].notna().any()]:
+        account.doubt(f"Several sites share this file, so its {listed(own)} is left out where a row names no plot.")
+        for name in own:
+            account.mask(f"{name} of no one site", table.loc[common, name].count())
+    account.shared = bool(common.any())
+    drivers = table[common].drop(columns=list(_OF_ONE_PLOT), errors="ignore")
+    copies = [drivers.assign(site=site) for site in request.sharing]
+    return _in_order([*([] if common.all() else [table[~common]]), *copies])
+
+
+def _era5_readings(request: Request, site: str) -> Readings:
+    unlisted = request.any_site and not request.is_site(site)
+    table = read_era5_file(request.path, None if unlisted else request.sites, site or None)
+    return _as_readings(table, labels(None, table.index))
+
+
+def _as_readings(table: pd.DataFrame, ports: pd.Series) -> Readings:
+    rows = pd.DataFrame({"site": labels(table["site"], table.index), "port": ports})
     probes = [(name, numbers(table[name], "The input").to_numpy(np.float32)) for name in CHANNELS if name in table]
-    return Readings(kind, rows.assign(time=table["time"].astype("datetime64[s]")), probes, left_out)
+    return Readings(rows.assign(time=table["time"].astype("datetime64[s]")), probes)
 
 
-def _checked(table: Readings, masked: Counter[str]) -> pd.DataFrame:
+def _checked(table: Readings, account: Account) -> pd.DataFrame:
     """Puts the rows in order, drops repeats, masks each probe's faults, and averages replicate probes."""
-    rows = table.rows
-    series = (
-        rows["site"].cat.codes.to_numpy(np.int64) * len(rows["port"].cat.categories) + rows["port"].cat.codes.values
-    )
-    seconds = series * _SERIES_APART + rows["time"].to_numpy().view(np.int64)
+    rows, seconds = table.rows, moments(table.rows)
     order: np.ndarray | slice = slice(None)
     if (seconds[1:] <= seconds[:-1]).any():
         order = _distinct_rows_in_order(seconds, [values for _, values in table.probes])
-    table.left_out["repeated"] = len(rows) - len(seconds[order])
+    account.leave_out("repeated", len(rows) - len(seconds[order]))
     if (stray := far_off(time := rows["time"].to_numpy()[order])).any():
-        order, table.left_out["stray date"] = np.arange(len(rows))[order][~stray], int(stray.sum())
-        table.doubts.append(f"The rows dated {time[stray][0]} lie years from all others, and are left out.")
+        order = np.arange(len(rows))[order][~stray]
+        account.leave_out("stray date", stray.sum())
+        account.doubt(f"The rows dated {time[stray][0]} lie years from all others, and are left out.")
+    places = pd.DataFrame({name: rows[name].array[order] for name in ("site", "port", "time")}, copy=False)
     seconds, channels = seconds[order], dict[str, np.ndarray]()
-    for channel in CHANNELS:
+    for channel in (*CHANNELS, AIR_RANGE):
         replicates = [np.require(values[order], requirements="W") for name, values in table.probes if name == channel]
-        for values in replicates:
-            _mask(values, impossible(channel, values), masked, f"{channel} impossible")
-            if table.format != ERA5:
-                _mask(values, spikes(channel, seconds, values, channels.get("theta_soil")), masked, f"{channel} spike")
-                _mask(values, stuck(channel, seconds, values), masked, f"{channel} stuck")
+        for values in replicates if channel in CHANNELS else ():
+            _mask_faults(channel, values, places, seconds, channels.get("theta_soil"), account)
         if replicates:
             channels[channel] = (
                 pd.DataFrame(np.stack(replicates, 1)).mean(axis=1).to_numpy() if replicates[1:] else replicates[0]
             )
-    return pd.DataFrame({name: rows[name].array[order] for name in ("site", "port", "time")} | channels, copy=False)
+    return pd.DataFrame(dict(places.items()) | channels, copy=False)
 
 
-def _port_disagreements(table: pd.DataFrame) -> list[str]:
+def _mask_faults(
+    channel: str,
+    values: np.ndarray,
+    places: pd.DataFrame,
+    seconds: np.ndarray,
+    moisture: np.ndarray | None,
+    account: Account,
+) -> None:
+    def mask(faults: np.ndarray, reason: str) -> None:
+        values[faults] = np.nan
+        account.mask(f"{channel} {reason}", np.count_nonzero(faults))
+
+    faults = impossible(channel, values)
+    if faults.any():
+        _doubt_dead_probes(channel, places.assign(value=values, fault=faults), account)
+    mask(faults, "impossible")
+    if account.reanalysis:
+        return
+    faults = spikes(channel, seconds, values, moisture)
+    if channel == "flux" and faults.any():  # In a survey that has no labels, a reading's neighbours are other collars.
+        faults &= ~((places["port"] == "").to_numpy() & in_a_round(seconds))
+    mask(faults, "spike")
+    mask(stuck(channel, seconds, values), "stuck")
+
+
+def _doubt_dead_probes(channel: str, readings: pd.DataFrame, account: Account) -> None:
+    series = readings.groupby(["site", "port"]).agg(faults=("fault", "sum"), values=("value", "count"))
+    for site, dead in series[2 * series["faults"] > series["values"]].groupby("site"):
+        ports = [port for _, port in dead.index if port]
+        where = f"collar {listed(ports)} of site '{site}'" if ports else f"site '{site}'"
+        account.doubt(f"Most values of {channel} at {where} are impossible, and are left out. Is the sensor dead?")
+
+
+def _note_port_disagreements(table: pd.DataFrame, account: Account) -> None:
     """Some port's probe is wrong, but the readings cannot say which."""
     if "t_soil" not in table or len(table["port"].cat.categories) < 2:
-        return []
+        return
     ranges = table.groupby(["site", "port"])["t_soil"].median().groupby("site").agg(["min", "max"])
-    return [
-        f"The ports of site '{site}' disagree: t_soil lies around {low:.1f} °C at one and {high:.1f} °C at another. "
-        "They are averaged, so check the probes, or add a logger's file, which outranks them."
-        for site, low, high in ranges.itertuples()
-        if high - low > _PORTS_APART
-    ]
-
-
-def _mask(values: np.ndarray, faults: np.ndarray, masked: Counter[str], reason: str) -> None:
-    values[faults] = np.nan
-    masked[reason] += int(np.count_nonzero(faults))
+    for site, low, high in ranges[ranges["max"] - ranges["min"] > _PORTS_APART].itertuples():
+        account.note(
+            f"The ports of site '{site}' disagree: t_soil lies around {low:.1f} °C at one and {high:.1f} °C at "
+            "another. They are averaged, so check the probes, or add a logger's file, which outranks them."
+        )
 
 
 def _distinct_rows_in_order(seconds: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:

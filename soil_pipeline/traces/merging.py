@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import CHANNELS, READ_SHARE
+from soil_pipeline.channels import AIR_RANGE, CHANNELS, READ_SHARE
+from soil_pipeline.sources.loggers.account import Account
 from soil_pipeline.tables.clocks import usual_spacing
 from soil_pipeline.traces.align import on_step
 from soil_pipeline.traces.quality import stuck
@@ -19,6 +20,11 @@ class Part(NamedTuple):
 
     rows: pd.DataFrame
     reanalysis: bool
+    remoteness: tuple[float, ...] = ()  # Of its probes: whether sites share them, and how far from the wanted depth.
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, account: Account) -> "Part":
+        return cls(rows, account.reanalysis, (account.shared, abs(account.off_depth_cm), account.off_depth_cm))
 
 
 class _Rank(NamedTuple):
@@ -27,14 +33,15 @@ class _Rank(NamedTuple):
     reanalysis: bool
     coarse: bool  # Its readings are longer than the step, like a logger's daily table.
     chamber: bool  # Its probes came with fluxes. A logger's lie undisturbed.
+    remoteness: tuple[float, ...]
 
 
 def merged_by_site(files: Iterable[Part], step_minutes: int) -> dict[str, pd.DataFrame]:
     """For tables that may each hold several sites."""
     parts = defaultdict(list)
-    for table, reanalysis in files:
-        for site, rows in table.groupby("site"):
-            parts[str(site)].append(Part(rows, reanalysis))
+    for file in files:
+        for site, rows in file.rows.groupby("site"):
+            parts[str(site)].append(file._replace(rows=rows))
     tables = {site: merged(parts[site], step_minutes) for site in sorted(parts)}
     return {site: table for site, table in tables.items() if len(table)}
 
@@ -42,11 +49,12 @@ def merged_by_site(files: Iterable[Part], step_minutes: int) -> dict[str, pd.Dat
 def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
     """The site's readings, as `on_step` gives it. Ports weigh the same, and overlapping downloads count once."""
     downloads: dict[tuple[_Rank, str, int], list[pd.DataFrame]] = defaultdict(list)
-    for rows, reanalysis in parts:
+    for rows, reanalysis, remoteness in parts:
         chamber = "flux" in rows and bool(rows["flux"].notna().any())
         for port, series in _ports(rows):
             spacing, regular = usual_spacing(series["time"].to_numpy())
-            rank = _Rank(reanalysis, regular and not chamber and spacing > 60 * step_minutes, chamber)
+            coarse = not chamber and (AIR_RANGE in series or (regular and spacing > 60 * step_minutes))
+            rank = _Rank(reanalysis, coarse, chamber, () if chamber else remoteness)
             # Rain by the hour and by the quarter hour are two accounts of the same rain.
             downloads[rank, port, spacing if regular and "precip" in series else 0].append(series)
     ranked: dict[_Rank, list[pd.DataFrame]] = defaultdict(list)

@@ -12,6 +12,7 @@ from soil_pipeline.channels import CHANNELS
 
 _HOUR, _DAY = 3600, 86400
 _NEIGHBOURLY = 6 * _HOUR  # Readings further apart say nothing about one another.
+_LONGEST_ROUND, _SLOWEST_ROUND = 10 * _HOUR, 1200  # Seconds in all, and from one collar to the next.
 _LIVELY_VALUES = 8  # Distinct values in a day, from a sensor that resolves what the soil is doing.
 _FREEZING_BAND = 1.0  # °C. Freezing water, and snow, hold soil this close to zero for months.
 _WETTING = 0.01  # m³/m³
@@ -88,6 +89,14 @@ def spikes(channel: str, seconds: np.ndarray, values: np.ndarray, moisture: np.n
             found &= ~(moisture[known[last + 1]] - moisture[known[first - 1]] > _WETTING)
     flags[known[first[found]]] = flags[known[last[found]]] = True
     return flags
+
+
+def in_a_round(seconds: np.ndarray) -> np.ndarray:
+    """Flags the readings of a visit: a few hours of them, minutes apart. `seconds` ascend."""
+    starts = np.flatnonzero(np.diff(seconds, prepend=-_DAY * 10**6) > _NEIGHBOURLY)
+    counts = np.diff(starts, append=len(seconds))
+    lengths = seconds[starts + counts - 1] - seconds[starts]
+    return np.repeat((lengths <= _LONGEST_ROUND) & (lengths < _SLOWEST_ROUND * (counts - 1)), counts)
 
 
 def stuck(channel: str, seconds: np.ndarray, values: np.ndarray) -> np.ndarray:

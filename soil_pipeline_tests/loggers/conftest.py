@@ -3,6 +3,23 @@ import pytest
 import soil_pipeline
 
 
+def remedy(message):
+    """The lines that a message offers for pasting."""
+    return str(message).split("\n\n")[1] + "\n"
+
+
+@pytest.fixture
+def refused(read):
+    """Checks that a file is refused with this message, and gives the lines to paste."""
+
+    def refusal(text, message, **options):
+        with pytest.raises(soil_pipeline.SoilError, match=message) as error:
+            read(text, **options)
+        return remedy(error.value)
+
+    return refusal
+
+
 @pytest.fixture
 def read(tmp_path):
     """Inspects a file with this text. `toml` goes into the settings of a home around it."""

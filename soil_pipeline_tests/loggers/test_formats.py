@@ -1,3 +1,4 @@
+import json
 from datetime import date, time
 
 import openpyxl
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 import soil_pipeline
 from soil_pipeline import SoilError
 from soil_pipeline_tests.homes import command, readings
+from soil_pipeline_tests.loggers.conftest import remedy
 
 NEW_YORK = "America/New_York"
 TOA5 = """"TOA5","station","CR1000","1","OS","CPU:soil.CR1","1","Table30"
@@ -41,8 +43,8 @@ TIMESTAMP_START,TIMESTAMP_END,FC,TS_PI_F_1_1_1,TS_1_1_1,TS_1_2_1,SWC_F_1,P
     [
         (TOA5, "17:00", {}),
         (TOA5.replace('"Avg","Avg"', '"Smp","Smp"'), "17:30", {}),
-        (LI8100, "17:00", {"flux": 2.5, "port": "3"}),
-        (LI8250, "05:02:25", {"flux": 2.5, "port": "3"}),
+        (LI8100, "17:00", {"flux": 2.5, "collar": "3"}),
+        (LI8250, "05:02:25", {"flux": 2.5, "collar": "3"}),
         (AMERIFLUX, "17:00", {"site": "US-Xyz"}),
     ],
 )
@@ -105,6 +107,171 @@ def test_a_damaged_file_is_read_or_refused_by_name(tmp_path_factory, text, start
         assert "damaged.dat" in str(refusal)
 
 
+def first_row(table):
+    row = table.iloc[0].drop("site").dropna().to_dict()
+    return row | {"time": f"{row['time']:%F %R}"}
+
+
+def smart_chamber(*headers):
+    closure = {"summary": {"soilp_t": [9999], "soil_t": [17]}, "footer": {"fluxes": [{"name": "co2", "F_o": 4}]}}
+    reps = {f"REP_{n}": closure | {"header": header | {"TimeZone": "US/Pacific"}} for n, header in enumerate(headers)}
+    return json.dumps({"datasets": [{"03": {"reps": reps}}]})
+
+
+OPEN_METEO = (
+    "latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation\n1,2,3,7200,Europe/Oslo,CEST\n"
+)
+USCRN = (
+    "53131 20240701 1300 20240701 0800 3 -111.17 32.24 20 21.5 22 19 1.2 300 0"
+    + " 0" * 13
+    + " -99.000 0.2 0 0 0 25 0 0 0 0"
+)
+FORMATS = {
+    "two gases.81x": (
+        "LI-8100:\t0\nFile Name:\t18\nInstrument Name:\tSmartChamber\nPort#:\nLabel:\nGps_time:\t1719849601\n"
+        "Type\tEtime\tDate\tsoilp_m\n1\t0\t2024-07-01 12:00:00\t0.2\n2\t0\t2024-07-01 12:01:00\t0.2\n"
+        "GasColumnID:\tch4\tco2\nExp_Flux:\t-1\t3\n",
+        {"time": "2024-07-01 16:00", "flux": 3, "theta_soil": 0.2, "collar": "18"},
+    ),
+    "methane first.txt": (
+        "Date_IV\tGasColumnID\tExp_Flux\tGasColumnID[2]\tExp_Flux[2]\n2024-01-01 12:00\tch4\t-1\tco2\t3\n",
+        {"time": "2024-01-01 17:00", "flux": 3},
+    ),
+    "gps.json": (
+        smart_chamber(
+            {"Date": "2024-07-01 12:00:00", "gps_time": 0}, {"Date": "2024-07-01 12:02:00", "gps_time": 1719849720}
+        ),
+        {"time": "2024-07-01 16:00", "flux": 4, "t_soil": 17, "collar": "3"},
+    ),
+    "soilfluxpro.csv": (
+        "LI-8200,LI-8200,FLUX_LI-7810,FLUX_LI-7810,FLUX_LI-7810,CHAMBER,CHAMBER,CHAMBER\n"
+        "DATE_TIME initial_value,LABEL,FCH4_DRY,FCO2_DRY LIN,FCO2_DRY,TA mean,TS_1 initial_value,TS_2 initial_value\n"
+        "[YYYY-MM-DD HH:MM:SS],[#],[nmol+1m-2s-1],[umol+1m-2s-1],[umol+1m-2s-1],[C],[C],[C]\n"
+        "2024-01-01 12:00:00,A1,-1,2,3,30,9999,8\n",
+        {"time": "2024-01-01 17:00", "flux": 3, "t_soil": 8, "collar": "A1"},
+    ),
+    "tms.csv": (
+        "0;31.10.2013 11:45;4;9,5;10;12;1800;202;0;\n",
+        {"time": "2013-10-31 11:45", "t_soil": 9.5, "theta_soil": 0.248},
+    ),
+    "zentra.csv": (
+        "z6-1,Port1,Port2,Port2\n# Records: 1,ATMOS 41,TEROS 12,TEROS 12\n"
+        "Timestamps, degree_C Air Temperature, m3/m3 Water Content, degree_C Soil Temperature\n01/20/2024 12:00:00 PM,3,0.3,5\n",
+        {"time": "2024-01-20 17:00", "t_air": 3, "theta_soil": 0.3, "t_soil": 5},
+    ),
+    "open-meteo.csv": (
+        OPEN_METEO
+        + "\ntime,temperature_2m (°F),soil_temperature_18cm (°F),soil_temperature_6cm (°F)\n2024-01-01T12:00,50,32,41\n"
+        "2024-01-01T13:00,50,32,41\n\ntime,precipitation_sum (mm)\n2024-01-01,3\n",
+        {"time": "2024-01-01 10:00", "t_air": 10, "t_soil": 5},
+    ),
+    "open-meteo daily.csv": (
+        OPEN_METEO + "\ntime,temperature_2m_max (°C),temperature_2m_min (°C),shortwave_radiation_sum (MJ/m²)\n"
+        "2024-07-01,20,10,17.28\n2024-07-02,20,10,17.28\n",
+        {"time": "2024-06-30 22:00", "t_air": 15, "t_air_range": 10, "ssrd": 200},
+    ),
+    "open-meteo.json": (
+        '{"utc_offset_seconds": -3600, "hourly_units": {"time": "iso8601", "rain": "inch"},'
+        '"hourly": {"time": ["2024-01-01T12:00"], "rain": [1]}}',
+        {"time": "2024-01-01 13:00", "precip": 25.4},
+    ),
+    "ess-dive.csv": (
+        "Chamber_ID,Timestamp_Begin,Timestamp_End,Flux_CO2,Flux_CH4,Flux_SE_CO2,Tair,Tair_Amb,T15,T5,SM5,Precip_Amb\n"
+        "a,20240101120000,20240101120200,2,-1,0.1,30,3,7,5,0.3,1\n",
+        {"time": "2024-01-01 17:00", "flux": 2, "t_air": 3, "t_soil": 5, "theta_soil": 0.3, "precip": 1, "collar": "a"},
+    ),
+    "ghcn standard.csv": (
+        "STATION,DATE,PRCP,TMAX,TMIN\nUS1,2024-01-01,0.25,41,23\n",
+        {"time": "2024-01-01 05:00", "t_air": 0, "t_air_range": 10, "precip": 6.35},
+    ),
+    "ghcn tenths.csv": (
+        'STATION,DATE,PRCP,PRCP_ATTRIBUTES,TMAX,TMIN\nUS1,2024-01-01,"   25",",,7","   40","  -20"\n',
+        {"time": "2024-01-01 05:00", "t_air": 1, "t_air_range": 6, "precip": 2.5},
+    ),
+    "gsod.csv": (
+        "STATION,DATE,TEMP,MAX,MIN,PRCP\n1,2024-01-01,33.8,41,23,99.99\n",
+        {"time": "2024-01-01 05:00", "t_air": 1, "t_air_range": 10},
+    ),
+    "canada.csv": (
+        "Date/Time,Year,Month,Day,Max Temp (°C),Min Temp (°C),Mean Temp (°C),Total Rain (mm),Total Precip (mm)\n"
+        "2024-01-01,2024,01,01,4,-2,0.5,1,3\n",
+        {"time": "2024-01-01 05:00", "t_air": 0.5, "t_air_range": 6, "precip": 3},
+    ),
+    "dwd.txt": (
+        "STATIONS_ID;MESS_DATUM; RSK; TMK; TXK; TNK;eor\n 44;20240101;-999; 1.5; 4.0; -2.0;eor\n",
+        {"time": "2024-01-01 05:00", "t_air": 1.5, "t_air_range": 6},
+    ),
+    "power.csv": (
+        "-BEGIN HEADER-\nDates (month/day/year): 01/01/2024 through 01/02/2024\n-END HEADER-\n"
+        "YEAR,MO,DY,T2M,T2M_MAX,T2M_MIN,PRECTOTCORR\n2024,1,1,1.5,4,-2,3\n",
+        {"time": "2024-01-01 05:00", "t_air": 1.5, "t_air_range": 6, "precip": 3},
+    ),
+    "uscrn.txt": (
+        f"{USCRN}\n{USCRN.replace('1300', '1400')}\n",
+        {"time": "2024-07-01 12:00", "t_air": 21.5, "precip": 1.2, "ssrd": 300, "theta_soil": 0.2, "t_soil": 25},
+    ),
+    "N_N_S_ts_0.050000_0.050000_probe_2024_2024.stm": (
+        "2024/01/01 00:00 2024/01/01 00:00 N N S 45.0 5.0 300.00 0.05 0.05 90.0 C02 M\n"
+        "2024/01/01 01:00 2024/01/01 01:00 N N S 45.0 5.0 300.00 0.05 0.05 4.5 G M\n",
+        {"time": "2024-01-01 01:00", "t_soil": 4.5},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_needs_no_mapping(read, name):
+    text, expected = FORMATS[name]
+    assert first_row(read(text, name=name, timezone=NEW_YORK)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_chamber_that_kept_its_factorys_zone_is_doubted_and_can_be_overruled(read):
+    text = smart_chamber({"Date": "2024-07-01 12:00:00"})
+    table = read(text, timezone=NEW_YORK)
+    assert first_row(table)["time"] == "2024-07-01 19:00"
+    assert first_row(read(text, timezone=NEW_YORK, toml=remedy(table.attrs["doubts"][0])))["time"] == "2024-07-01 16:00"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('[{"time": 1}]', "is JSON, but neither"),
+        ('{"datasets": [', "damaged or cut short"),
+        ('{"datasets": [3]}', "does not go on like one"),
+        (b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
+        ("DATE TIME CO2_dry\n2024-07-01 12:00:00 420\n", "spaces between its columns"),
+        ("DATE,TIME,CO2,CH4\n,,ppm,ppb\n2024-07-01,12:00:00,420,2000\n", "Turn them into fluxes"),
+        ("Tag(M3),Date,Time,Plot_No,CO2\nM3,21/06/23,09:00:01,2,420\n", "Turn them into fluxes"),
+        ("a,b\n1,2\n", "has no column 'time'"),
+    ],
+)
+def test_what_no_setting_can_mend_is_offered_none(read, content, message):
+    with pytest.raises(SoilError, match=message) as refusal:
+        read(content)
+    assert "soil.toml" not in str(refusal.value)
+
+
+def test_a_table_without_a_header_keeps_its_first_row(read, refused):
+    text = "2024-07-01,12:00,20.5,3\n2024-07-01,13:00,21,3\n"
+    lines = refused(text, '"column 3"').replace('channel = ""', 'channel = "t_soil"', 1)
+    assert read(text, toml=lines)["t_soil"].tolist() == [20.5, 21]
+
+
+def test_joined_downloads_must_have_the_same_columns(read):
+    with pytest.raises(SoilError, match="row 3 starts a table with other columns"):
+        read("time,t_soil,t_air\n2024-07-01 12:00,1,2\ntime,t_air,t_soil\n2024-07-01 13:00,2,1\n")
+
+
+def test_a_smart_chambers_own_file_and_its_export_agree(real_data):
+    own, export = (
+        soil_pipeline.inspect(real_data / "loggers" / name, "a", NEW_YORK)
+        for name in ("smart_chamber.json", "smart_chamber_summary.txt")
+    )
+    assert (export["time"] - own["time"]).between(pd.Timedelta(0), pd.Timedelta(minutes=2)).all()
+    assert own.attrs["masked"]["flux poor fit"] == 2  # The export has no R².
+    export["flux"] = export["flux"].where(own["flux"].notna())
+    pd.testing.assert_frame_equal(own.drop(columns="time"), export.drop(columns="time"), atol=1e-3)
+
+
 def test_the_command_prints_a_trace_table_that_reads_back(read, tmp_path):
     table = read(LI8250, site="=north")
     printed = command("inspect", tmp_path / "logger.csv", "--site", "=north", "--timezone", "UTC")
@@ -116,6 +283,9 @@ def test_the_command_prints_a_trace_table_that_reads_back(read, tmp_path):
     ("name", "rows", "first", "values"),
     [
         ("li8100_salt.81x", 7, "2019-02-24 19:07:30", {"t_soil": 5.117, "theta_soil": 0.406, "flux": 0.68}),
+        ("li8100_two_gases.81x", 60, "2019-11-15 15:10:50", {"t_soil": 10.1, "theta_soil": 0.176, "flux": 1.65875}),
+        ("eosfd.csv", 57, "2018-09-28 21:30", {"flux": 8.03}),
+        ("egm4.dat", 1, "2019-08-04 19:05", {"flux": 4.418288}),
         ("li8100_summary_export.txt", 1000, "2021-07-23 22:13:44", {"flux": 6.4}),
         ("li8250_20210813_dense_summary.csv", 192, "2021-08-13 04:38:39", {"t_soil": 25.6, "theta_soil": 0.318}),
         ("toa5_climavue_edited.dat", 350, "2023-06-22 14:00", {"t_air": 21.38, "ssrd": 191.7, "precip": 0}),
@@ -129,6 +299,6 @@ def test_the_command_prints_a_trace_table_that_reads_back(read, tmp_path):
     ],
 )
 def test_real_files(real_data, name, rows, first, values):
-    table = soil_pipeline.inspect(real_data / "loggers" / name, timezone=NEW_YORK)
+    table = soil_pipeline.inspect(real_data / "loggers" / name, timezone=NEW_YORK, year=2019)
     assert (len(table), table["time"][0]) == (rows, pd.Timestamp(first, tz="UTC"))
     assert table.select_dtypes("number").iloc[0].dropna().to_dict() == pytest.approx(values)

@@ -53,6 +53,27 @@ def test_hourly_rain_keeps_its_total_on_any_step(step_minutes, rain):
     assert len(table) == -(-60 * len(rain) // step_minutes)
 
 
+@pytest.mark.parametrize("start", ["2024-03-29", "2024-10-25"])
+def test_a_stations_days_keep_their_mean_range_and_rain_through_a_clock_change(start):
+    midnights = pd.date_range(start, periods=5, tz="Europe/Berlin")
+    days = pd.DataFrame({"t_air": [3, 8, 5, 9, 1], "t_air_range": [4, 10, 7, 0, 12], "precip": [0, 1, 24, 2, 5]})
+    hours = on_step(days.assign(time=midnights.tz_convert(None)), 60)
+    local = hours.index.tz_localize("UTC").tz_convert("Europe/Berlin")
+    by_day = hours.groupby(local.date)
+    assert hours.notna().all(axis=None) and (np.diff(hours.index) == np.timedelta64(1, "h")).all()
+    found = [by_day["t_air"].mean(), by_day["t_air"].agg(np.ptp), by_day["precip"].sum()]
+    np.testing.assert_allclose(np.transpose(found), days, atol=1e-4)
+    assert local[hours["t_air"][:24].argmax()].hour == 15
+    for step_minutes in (30, 180):
+        table = on_step(days.assign(time=midnights.tz_convert(None)), step_minutes)
+        assert table["t_air"].mean() == pytest.approx(hours["t_air"].mean(), abs=0.15)
+
+
+def test_daily_means_stay_daily():
+    table = on_step(pd.DataFrame({"time": pd.date_range("2024-01-01", periods=3), "t_air": [1, 2, 3]}), 60)
+    assert table["t_air"].tolist() == [1, 2, 3]
+
+
 def test_hourly_weather_is_spread_over_a_shorter_step_and_flux_is_not():
     time = pd.date_range("2024-01-01", periods=2, freq="h")
     table = on_step(pd.DataFrame({"time": time, "t_air": [0, 2], "ssrd": [10, 30], "precip": [4, 0], "flux": 1}), 30)

@@ -1,86 +1,137 @@
-"""A short description of each format, and how to find its header."""
+"""A short description of each format."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
-from soil_pipeline.sources.loggers.names import TIME_ROLES, role_of, understand, zone_in
-from soil_pipeline.tables.headers import wordiest_row
-from soil_pipeline.tables.numerals import is_number
+import pandas as pd
 
-_MOST_ROWS_UNDER_HEADER = 3
+from soil_pipeline.sources.loggers import licor, probe_loggers, stations
+from soil_pipeline.sources.loggers.account import Account
+from soil_pipeline.sources.loggers.egm import egm4_table, egm5_table
+from soil_pipeline.sources.loggers.request import Request
+from soil_pipeline.tables.sheets import Sheet
 
 
 @dataclass(frozen=True)
 class Format:
     name: str
     mark: str  # Found in the rows down to the header, joined by commas and line ends.
+    # For a file that is no plain table, makes one. Its mark is then sought in the first rows.
+    to_table: Callable[[Sheet, Request, Account], Sheet] | None = None
     standard_time: bool = True
-    own_units: Mapping[str, str] = field(default_factory=dict)  # For channels whose unit the file leaves unsaid.
-    aliases: Mapping[str, str] = field(default_factory=dict)  # Further names of channels.
+    # Its names in our words, by a pattern for their lower-case words joined by "_". A blank is not read.
+    means: Mapping[str, str] = field(default_factory=dict)
     qualifiers: str | None = None  # Parts of a name that mark a derived copy of a column.
-    unread: tuple[str, ...] = ()
+    own_units: Mapping[str, str] = field(default_factory=dict)  # For channels whose unit the file leaves unsaid.
+    units_by_values: Callable[[Mapping[str, pd.Series]], Mapping[str, str]] | None = None
+    no_data: tuple[float, ...] = ()
+    rows: Mapping[str, str] = field(default_factory=dict)  # Only the rows with these cells are readings.
     interval_mark: str | None = None  # Found under the header of a column whose stamp ends its interval.
     site_mark: str | None = None  # Finds the site's name above the header.
+    chamber: bool = False  # Its flux is surely the soil's, and its air is not the weather.
+    tower: bool = False  # Its flux is the ecosystem's.
+    zero_is_failure: bool = False  # It writes a flux of 0 where it could not fit one.
+    reanalysis: bool = False
+    note: str = ""
 
 
-_CHAMBER_AIR = ("t_air",)  # Air in a closed chamber is not the weather.
-_CHAMBER_FLUX = {"flux": "umol m-2 s-1"}
+def _has(*names: str) -> str:
+    """The mark of a row that has all these names."""
+    return "^" + "".join(f"(?=(.*,)?({name})(,|$))" for name in names)
+
+
+_CHAMBER = Format(  # Its column "Chamber" is the model's number.
+    "", "", means={"chamber": ""}, own_units={"flux": "umol m-2 s-1", "theta_soil": "m³/m³"}, chamber=True
+)
+_LI8100 = replace(_CHAMBER, name="LI-COR LI-8100", mark=r"\bDate.IV\b|\bObs#")
+SMART_CHAMBER = replace(
+    _CHAMBER,
+    name="LI-COR Smart Chamber",
+    mark=r"(^|,)LI.8200\b|\bsoilp.[tm].IV\b",
+    means={"file_name": "label", "chamber": ""},
+    zero_is_failure=True,
+)
+OPEN_METEO = Format(
+    "Open-Meteo",
+    _has("latitude", "utc.offset.seconds"),
+    stations.open_meteo_table,
+    reanalysis=True,
+    note="Open-Meteo's values are a model's, so a site's own outrank them. Its hourly rain and sunlight are those of "
+    "the hour before their time.",
+)
 FORMATS = (
-    Format("Campbell TOA5", r"^TOA5,", interval_mark="Avg|Tot"),
-    Format("LI-COR LI-8250", r"(^|,)LI.8250,", own_units=_CHAMBER_FLUX, unread=_CHAMBER_AIR),
-    Format("LI-COR LI-8100", r"\bDate.IV\b|\bObs#", own_units=_CHAMBER_FLUX, unread=_CHAMBER_AIR),
-    Format(  # Its FC is the ecosystem's flux, not the soil's, and is not read.
-        "AmeriFlux BASE",
-        r"^(?=.*\bTIMESTAMP.START\b).*\bTIMESTAMP.END\b",
+    replace(_LI8100, mark=r"^LI-8100:", to_table=licor.raw_table),
+    replace(_CHAMBER, name="PP Systems EGM-4", mark=r"^;?Plot,RecNo,Day,Month", to_table=egm4_table),
+    replace(_CHAMBER, name="PP Systems EGM-5", mark=r"^Tag\(M\d\),|^[MR]5,\d\d/", to_table=egm5_table),
+    Format(
+        "TOMST TMS",
+        probe_loggers.TMS_ROW,
+        probe_loggers.tms_table,
+        note="Moisture is from the raw signal, by the curve of Kopecký et al. (2021) for all soils.",
+    ),
+    Format("ISMN", stations.ISMN_ROW, stations.ismn_table, own_units={"theta_soil": "m³/m³"}),
+    Format("USCRN hourly", stations.USCRN_ROW, stations.uscrn_table, interval_mark="Avg"),
+    OPEN_METEO,
+    Format("Campbell TOA5", r"^TOA5,", interval_mark="Avg|Tot|Min|Max"),
+    replace(_CHAMBER, name="LI-COR LI-8250", mark=r"(^|,)LI.8250,"),
+    SMART_CHAMBER,
+    _LI8100,
+    replace(_CHAMBER, name="Eosense eosFD", mark=_has("Month", "Year", "Flux", "Mode"), rows={"Mode": "0"}),
+    Format("METER ZENTRA", r",Port ?\d,.*\n(.*\n)?Timestamps?,"),
+    Format("EddyPro", r"^file.info,|" + _has("filename", "qc.co2.flux"), interval_mark=".*", tower=True),
+    Format(
+        "ESS-DIVE soil respiration",
+        _has("(CSR.)?Timestamp.Begin", "(CSR.)?Flux.CO2"),
+        means={
+            r"(?:csr_)?t(\d+)": r"t_soil \1cm",
+            r"(?:csr_)?sm(\d+)": r"soil moisture \1cm",
+            "(?:csr_)?tair": "",  # In the chamber.
+            "(?:csr_)?(tair|precip)_amb": r"\1",
+            "csr_(.*)": r"\1",
+        },
+    ),
+    Format(
+        "AmeriFlux or FLUXNET",
+        "|".join([_has("TIMESTAMP.START", "TIMESTAMP.END"), _has("TIMESTAMP(.START)?", "TA.F"), r"_F_MDS|\bSW.IN.F\b"]),
+        means={r"p((_\d+)*)": r"precip\1"},
+        qualifiers=r"[_ ](PI|F|MDS|A)(?=[_ ]|$)",
         own_units={"theta_soil": "%"},
-        aliases={"precip": "p"},
-        qualifiers=r"_(PI|F|MDS|A)(?=_|$)",
         site_mark=r"^# ?Site: ?([^,\n]+)",
+        tower=True,
+    ),
+    Format(
+        "NOAA GSOD",
+        _has("STATION", "DATE", "TEMP", "MAX", "MIN", "PRCP"),
+        means={"(max|min)": r"t\1 (°F)", "temp": "tavg (°F)", "prcp": "prcp (in)"},
+        no_data=(99.99,),
+        standard_time=False,
+    ),
+    Format(
+        "NOAA GHCN-Daily",
+        _has("STATION", "DATE", "TMAX|TMIN|PRCP"),
+        units_by_values=stations.ghcn_units,
+        standard_time=False,
+    ),
+    Format(
+        "DWD daily",
+        _has("MESS.DATUM", "TXK", "TNK"),
+        means={"txk": "tmax (°C)", "tnk": "tmin (°C)", "tmk": "tavg (°C)", "rsk": "precip (mm)"},
+        standard_time=False,
+    ),
+    Format(
+        "NASA POWER daily",
+        _has("YEAR", "T2M.MAX", "T2M.MIN"),
+        means={"prectot(corr)?": "precip (mm)"},
+        standard_time=False,
+        reanalysis=True,
     ),
     Format("table", "", standard_time=False),
 )
 
 
-class Header(NamedTuple):
-    format: Format
-    above: str
-    names: list[str]
-    under: list[list[str]]  # Rows between the names and the readings: units first.
-    rows: int  # Down to the first reading.
-
-    def unit(self, at: int) -> str:
-        return self.notes_on(at)[0] if self.under else ""
-
-    def own_site(self) -> str | None:
-        found = re.search(self.format.site_mark, self.above, re.MULTILINE) if self.format.site_mark else None
-        return found[1].strip() if found else None
-
-    def notes_on(self, at: int) -> list[str]:
-        return [row[at] if at < len(row) else "" for row in self.under]
-
-
-def find_header(top: list[list[str]], time_column: str | None) -> Header | None:
-    """The first row that names a time and a channel; failing that, the likeliest row."""
-
-    def names_time(row: list[str]) -> bool:
-        return any(cell == time_column or role_of(cell) in TIME_ROLES for cell in row if cell and not cell[0].isdigit())
-
-    complete = (at for at, row in enumerate(top) if names_time(row) and any(understand(cell, "", {}) for cell in row))
-    if (at := next(complete, None)) is None:
-        timed = [row if names_time(row) else [] for row in top]
-        at = wordiest_row(timed if any(timed) else top)
-    if at is None:
-        return None
-    end = at + 1
-    while end < min(len(top), at + 1 + _MOST_ROWS_UNDER_HEADER) and not any(map(_is_reading, top[end])):
-        end += 1
-    above = "\n".join(",".join(row) for row in top[: at + 1])
-    described = next(each for each in FORMATS if re.search(each.mark, above, re.MULTILINE | re.IGNORECASE))
-    return Header(described, above, top[at], [row for row in top[at + 1 : end] if any(row)], end)
-
-
-def _is_reading(cell: str) -> bool:
-    is_moment = re.search(r"\d{4}|\d[-/.]\d+[-/.]\d|\d:\d\d", cell) and zone_in(cell) != cell.strip("()[]")
-    return bool(is_moment or (is_number(cell) and cell != "1"))  # 1 is a unit, too.
+def format_of(rows: list[list[str]], converted: bool) -> Format | None:
+    """The first format, of those that are `converted` or of the others, whose mark these rows have."""
+    text = "\n".join(",".join(row)[:20_000] for row in rows)
+    formats = (each for each in FORMATS if bool(each.to_table) == converted)
+    return next((each for each in formats if re.search(each.mark, text, re.MULTILINE | re.IGNORECASE)), None)

@@ -1,113 +1,177 @@
-"""Chooses the columns that hold each channel, and converts them to its unit."""
+"""Chooses the columns that hold each channel."""
 
 import re
+from itertools import groupby
 from typing import NamedTuple
-
-import numpy as np
-import pandas as pd
 
 from soil_pipeline.channels import CHANNELS
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.sources.loggers.formats import Header
-from soil_pipeline.sources.loggers.names import Name, role_of, understand
-from soil_pipeline.sources.loggers.request import Request, quoted
-from soil_pipeline.sources.loggers.units import PERCENT, Unit, likelier_units, unit_of, usual_units
-from soil_pipeline.tables import numbers
+from soil_pipeline.sources.loggers.header import Column
+from soil_pipeline.sources.loggers.labels import plain_label
+from soil_pipeline.sources.loggers.names import (
+    EXTREMES,
+    HIGHEST,
+    LOWEST,
+    SCREEN_HEIGHT_CM,
+    SOIL_CHANNELS,
+    Name,
+    lower,
+    quantity_of,
+    understand,
+    words,
+)
+from soil_pipeline.sources.loggers.request import quoted
+from soil_pipeline.sources.loggers.table import Table
+from soil_pipeline.sources.loggers.units import Unit, masses_of, unit_of
 
-_MOST_LINES = 60
-_SAMPLE_ROWS = 20_000
+_OF_A_TOWER = {"h", "le", "nee", "ustar", "u", "tau", "qcco2flux"}
+_OF_THE_SOIL = re.compile("soil|resp|boden|^rs$|^sr$")
+_CONCENTRATION = re.compile(r"(?<![a-z])(co2|cdry)")
 
 
 class Probe(NamedTuple):
-    at: int
-    column: str
-    channel: str
-    unit: str  # Blank where nothing states it.
-    trusted: bool  # Whether the unit holds whatever the values are.
+    column: Column
+    name: Name
+    trusted: bool = False  # Whether its unit holds whatever the values are.
+    mapped: bool = False
     calibration: Unit = Unit()
 
+    @property
+    def channel(self) -> str:
+        return self.name.channel
 
-def choose_probes(header: Header, request: Request) -> list[Probe]:
-    """The columns that soil.toml maps, and for each other channel the best that its name gives away."""
-    rules = {name.strip().casefold(): rule for name, rule in request.rule.columns.items()}
-    mapped, known = [], []
-    for at, column in enumerate(header.names):
-        plain = re.sub(header.format.qualifiers, "", column, flags=re.I) if header.format.qualifiers else column
-        name = understand(plain, header.unit(at), header.format.aliases)
-        if (rule := rules.get(column.casefold())) is None:
-            if name and name.channel not in header.format.unread and column != request.rule.time_column:
-                own = "" if name.unit else header.format.own_units.get(name.channel, "")
-                probe = Probe(at, column, name.channel, name.unit or own, name.channel == "flux" and bool(own))
-                known.append((_rank(name, column, plain, request.settings.depth_cm), probe))
-        elif rule.channel:
-            unit = rule.unit or (name.unit if name else _stated_unit(rule.channel, column, header.unit(at)))
-            mapped.append(Probe(at, column, rule.channel, unit, bool(rule.unit), Unit(rule.scale, rule.offset)))
-    best = {probe.channel: rank for rank, probe in sorted(known, reverse=True)}
-    taken = {probe.channel for probe in mapped}
-    return mapped + [probe for rank, probe in known if rank == best[probe.channel] and probe.channel not in taken]
+    @property
+    def unit(self) -> str:
+        """Blank where nothing states it."""
+        return self.name.unit
+
+    def in_unit(self, unit: str, trusted: bool = False) -> "Probe":
+        return self._replace(name=self.name._replace(unit=unit), trusted=trusted)
 
 
-def _rank(name: Name, column: str, plain: str, depth_cm: float) -> tuple[float, ...]:
-    """Lower is better. Columns of equal rank are replicates."""
-    # In TS_2_1_1 the second number is the layer, and in TS_1 the only one.
-    layer = name.indices[len(name.indices) > 1] if name.indices and name.channel != "flux" else 0
-    distance = 0 if name.depth_cm is None else abs(name.depth_cm - depth_cm)
-    unreadable = bool(name.unit) and not unit_of(name.channel, name.unit)
-    second_best = plain != column or column.lower().startswith("lin")
-    return unreadable, distance, name.depth_cm or 0, layer if name.depth_cm is None else 0, second_best
+class Owner(NamedTuple):
+    """Whose a column is, in a table that has columns for each. Blank where the rows say."""
+
+    site: str = ""
+    plot: str = ""
+    collar: str = ""
 
 
-def _stated_unit(channel: str, column: str, unit_row: str) -> str:
+Choice = dict[str, list[list[Probe]]]  # For each channel, best first, the sets of columns that rank the same.
+
+
+def choose_probes(table: Table) -> dict[Owner, Choice]:
+    """The columns that soil.toml maps, and for each other channel those that their names give away."""
+    mapped = [_mapped(table, column) for column in table.header.columns if column.at in table.rules]
+    mapped = [probe for probe in mapped if probe.channel]
+    named = [probe for column in table.roles.get("", []) if (probe := _named(table, column))]
+    probes = mapped + [probe for probe in named if probe.channel not in {each.channel for each in mapped}]
+    if not {LOWEST, HIGHEST} <= {probe.channel for probe in probes}:
+        probes = [probe for probe in probes if probe.channel not in EXTREMES]
+
+    def rank(probe: Probe) -> tuple[float, ...]:
+        return () if probe.mapped else _rank(probe, table.request.settings.depth_cm)
+
+    choices: dict[Owner, Choice] = {}
+    for _, equals in groupby(sorted(probes, key=rank), rank):
+        tiers: dict[tuple[Owner, str], list[Probe]] = {}
+        for probe in equals:
+            tiers.setdefault((_owner(table, probe), probe.channel), []).append(probe)
+        for (owner, channel), tier in tiers.items():
+            choices.setdefault(owner, {}).setdefault(channel, []).append(tier)
+    return choices
+
+
+def _mapped(table: Table, column: Column) -> Probe:
+    rule, name = table.rules[column.at], understand(column.meaning, column.unit)
+    if not rule.channel:
+        return Probe(column, Name("", "", ""))
+    if not name or quantity_of(name.channel) != quantity_of(rule.channel):
+        name = Name(rule.channel, _stated_unit(quantity_of(rule.channel), column), "")
+    name = name._replace(channel=rule.channel, unit=rule.unit or name.unit)
+    return Probe(column, name, bool(rule.unit), True, Unit(rule.scale, rule.offset))
+
+
+def _stated_unit(channel: str, column: Column) -> str:
     """The unit in the heading of a column whose name means nothing to us."""
-    return next((text for text in (unit_row, *re.split(r"[()\[\],]", column)[1:]) if unit_of(channel, text)), "")
+    texts = (column.unit, *re.split(r"[()\[\],]", column.written)[1:])
+    return next((text for text in texts if unit_of(channel, text) or (channel == "flux" and masses_of(text))), "")
 
 
-def ask_for_channels(header: Header, example: list[str], request: Request) -> SoilError:
+def _named(table: Table, column: Column) -> Probe | None:
+    readings = [name for cell in column.under or [""] if (name := understand(column.meaning, cell))]
+    if not readings or not understand(column.meaning, column.unit):
+        return None
+    name = next((each for each in readings if unit_of(quantity_of(each.channel), each.unit)), readings[0])
+    if table.format.chamber and quantity_of(name.channel) == "t_air":
+        return None
+    if name.channel == "flux" and not _OF_THE_SOIL.search(name.stem) and _is_a_towers(table):
+        table.account.note(f"'{column.name}' is a tower's flux, of the whole ecosystem, and is not read.")
+        return None
+    own = "" if name.unit else table.format.own_units.get(name.channel, "")
+    return Probe(column, name).in_unit(name.unit or own, trusted=name.channel == "flux" and bool(own))
+
+
+def _is_a_towers(table: Table) -> bool:
+    names = {"".join(words(lower(re.split(r"[(\[]", name)[0]))) for name in table.header.names}
+    return table.format.tower or (len(names & _OF_A_TOWER) > 1 and not table.format.chamber)
+
+
+def _rank(probe: Probe, depth_cm: float) -> tuple[float, ...]:
+    """Lower is better."""
+    name = probe.name
+    unreadable = bool(name.unit) and not unit_of(quantity_of(name.channel), name.unit)
+    wanted_cm = depth_cm if name.channel in SOIL_CHANNELS else SCREEN_HEIGHT_CM
+    distance = 0 if name.depth_cm is None else abs(name.depth_cm - wanted_cm)
+    # In TS_2_1_1 the second number is the layer, and in TS_1 the only one.
+    layer = name.indices[len(name.indices) > 1] if name.indices else int(name.place[1] or 0) * is_on_a_port(probe)
+    is_layered = name.depth_cm is None and name.channel != "flux"
+    second_best = probe.column.derived or bool(re.search("lin|rain", name.stem))  # Rain leaves out snow.
+    return unreadable, distance, name.depth_cm or 0, layer * is_layered, second_best
+
+
+def is_on_a_port(probe: Probe) -> bool:
+    return probe.name.place[0] in ("port", "probe", "sensor") and probe.channel != "flux"
+
+
+def _owner(table: Table, probe: Probe) -> Owner:
+    if rule := table.rules.get(probe.column.at):
+        return Owner(site=rule.site, collar=plain_label(rule.collar))
+    kind, number = probe.name.place
+    if not kind or is_on_a_port(probe):
+        return Owner()
+    return Owner(plot=plain_label(number)) if kind == "plot" else Owner(collar=plain_label(number))
+
+
+def are_replicates(tier: list[Probe]) -> bool:
+    """Whether these are known to measure one thing: by soil.toml, by a stated depth, or as positions like TS_2_1."""
+    positions = {(probe.name.indices, probe.name.place) for probe in tier}
+    layered = all(probe.name.depth_cm is not None or len(probe.name.indices) > 1 for probe in tier)
+    return tier[0].mapped or (layered and len(positions) == len(tier))
+
+
+def mapping(probe: Probe, **keys: str) -> str:
+    """The line of soil.toml that maps this column."""
+    channel = probe.channel if probe.channel in (*CHANNELS, LOWEST, HIGHEST) else "t_air"
+    pairs = ", ".join(f"{key} = {quoted(value)}" for key, value in ({"channel": channel} | keys).items())
+    return f"{quoted(probe.column.name)} = {{ {pairs} }}"
+
+
+def ask_for_channels(table: Table) -> SoilError:
+    columns = [column for column in table.header.columns if column in table.roles.get("", [])]
+    gases = [column.name for column in columns if _CONCENTRATION.search(lower(column.name))]
+    if gases and not any(re.search("flux|resp|rate|m.?2", lower(each.name + each.unit)) for each in columns):
+        return SoilError(
+            f"{table.path} holds concentrations ({listed(gases, 3)}), not fluxes. Turn them into fluxes first, with "
+            "goFlux, fluxfinder or SoilFluxPro, and give that table."
+        )
+    problem = f"{table.path} has no column that is known to hold a channel ({listed(CHANNELS, most=20)})."
+    if not columns:
+        return SoilError(f"{problem} Add one, or remove the file.")
     lines = [
-        f'{quoted(column)} = {{ channel = "", unit = {quoted(header.unit(at))} }}'
-        + (f"  # such as {quoted(example[at][:30])}" if at < len(example) else "")
-        for column, at in {column: at for at, column in enumerate(header.names)}.items()
-        if column and not role_of(column)
+        f'{quoted(column.name)} = {{ channel = "", unit = {quoted(column.unit)} }}'
+        + "".join(f"  # such as {quoted(cell[:30])}" for cell in column.cells[:1])
+        for column in columns
     ]
-    problem = (
-        f"{request.path} has no column that is known to hold a channel ({listed(CHANNELS, most=20)}). "
-        "Rename the columns, or give a channel to those that should be read."
-    )
-    return request.ask(problem, lines[:_MOST_LINES], "columns")
-
-
-def converted(probe: Probe, cells: pd.Series, placed: pd.DataFrame, request: Request) -> pd.Series:
-    """The probe's values in its channel's unit. `placed` has each row's site and time."""
-    values = probe.calibration.applied_to(numbers(cells, request.path))
-    unit = unit_of(probe.channel, probe.unit) if probe.unit else Unit()
-    if unit is None:
-        problem = f"'{probe.unit}' is not a unit of {CHANNELS[probe.channel].long_name} that is understood."
-        hint = " A mass must say whether it is of CO2 or of C." if probe.channel == "flux" else ""
-        raise _ask_for_unit(probe, problem + hint, list(usual_units(probe.channel)), request)
-    if not probe.trusted:
-        every = 1 + len(values) // _SAMPLE_ROWS
-        sample = placed.iloc[::every].assign(value=values.iloc[::every]).dropna(subset="value")
-        # Only our own name for moisture promises a fraction, and no fraction exceeds 1.
-        if probe.channel == "theta_soil" != probe.column.lower() and not probe.unit and sample["value"].median() > 1:
-            unit = PERCENT
-        _refuse_contradiction(probe, unit, sample, request)
-    with np.errstate(over="ignore"):
-        return unit.applied_to(values).astype("float32")
-
-
-def _refuse_contradiction(probe: Probe, unit: Unit, sample: pd.DataFrame, request: Request) -> None:
-    values, months = sample["value"].to_numpy(), sample["time"].dt.month.to_numpy()
-    for site, rows in sample.groupby("site").indices.items():
-        if likelier := likelier_units(probe.channel, unit, values[rows], months[rows]):
-            stated = "%" if unit == PERCENT else probe.unit or CHANNELS[probe.channel].unit
-            problem = (
-                f"the values at site '{site}' lie around {np.median(values[rows]):.3g}, which contradicts the unit "
-                f"{stated}. They would fit {' or '.join(likelier)}. State the right unit in the header."
-            )
-            raise _ask_for_unit(probe, problem, likelier, request)
-
-
-def _ask_for_unit(probe: Probe, problem: str, units: list[str], request: Request) -> SoilError:
-    line = f"{quoted(probe.column)} = {{ channel = {quoted(probe.channel)}, unit = {quoted(units[0])} }}"
-    others = f"  # or {', '.join(map(quoted, units[1:]))}" if units[1:] else ""
-    return request.ask(f"{request.path}, column '{probe.column}': {problem}", [line + others], "columns")
+    remedy = "Rename the columns, or give a channel to those that should be read."
+    return table.request.ask(f"{problem} {remedy}", lines, "columns")

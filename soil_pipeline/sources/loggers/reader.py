@@ -1,65 +1,71 @@
 """The one reader of loggers' and people's tables."""
 
-import re
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.sources.loggers import li8100
-from soil_pipeline.sources.loggers.formats import Header, find_header
-from soil_pipeline.sources.loggers.names import TIME_ROLES, role_of, zone_in
-from soil_pipeline.sources.loggers.places import labels, sites_of_rows
-from soil_pipeline.sources.loggers.probes import Probe, ask_for_channels, choose_probes, converted
-from soil_pipeline.sources.loggers.request import Request, quoted
-from soil_pipeline.sources.loggers.timing import interval_starts, shown_times, utc_times
-from soil_pipeline.tables.sheets import Sheet, open_sheets
+from soil_pipeline.sources.loggers.account import Account, reasons
+from soil_pipeline.sources.loggers.closures import bad_closures
+from soil_pipeline.sources.loggers.daily import with_daily_air
+from soil_pipeline.sources.loggers.header import find_header
+from soil_pipeline.sources.loggers.names import EXTREMES
+from soil_pipeline.sources.loggers.opening import open_tables
+from soil_pipeline.sources.loggers.places import LABEL_ROLES, placed
+from soil_pipeline.sources.loggers.probes import Choice, Owner, ask_for_channels, choose_probes
+from soil_pipeline.sources.loggers.request import Request
+from soil_pipeline.sources.loggers.selection import at_wanted_depth, wanted_rows
+from soil_pipeline.sources.loggers.table import Table, check_settings
+from soil_pipeline.sources.loggers.ties import Readings, refuse_unlike_rows, refuse_unlike_sheets
+from soil_pipeline.sources.loggers.timing import (
+    ask_for_time,
+    has_dates_only,
+    interval_starts,
+    shown_times,
+    time_columns,
+)
+from soil_pipeline.sources.loggers.values import Values, read_values
+from soil_pipeline.sources.loggers.zones import utc_times, zones_stated_in
 from soil_pipeline.tables.strays import collecting_strays
 from soil_pipeline.tables.text import Kinds
 
-_LABELS = ("site", "port")
 _OWN_COLUMNS = (("flux_lo",), ("flux_hi",), ("measured", "origin"), ("outside", "origin"), ("derived", "source"))
 
 
-@dataclass
-class Readings:
-    """One table's rows in UTC and in our units, before quality control."""
-
-    format: str
-    rows: pd.DataFrame  # site, port and time.
-    probes: list[tuple[str, np.ndarray]]  # A channel and its values. Replicates repeat the channel.
-    left_out: Counter[str] = field(default_factory=Counter)  # Rows, by reason.
-    notes: list[str] = field(default_factory=list)
-    masked: Counter[str] = field(default_factory=Counter)  # Values, by channel and reason.
-    doubts: list[str] = field(default_factory=list)
-
-
-def read_logger_file(request: Request) -> list[Readings]:
+def read_logger_file(request: Request, account: Account) -> list[Readings]:
     """The readings of a file, or of each sheet of a workbook that has any."""
-    sheets = open_sheets(request.path, request.settings.max_file_mb)
-    if sheets and li8100.is_raw_li8100(sheets[0]):
-        sheets = [li8100.summary_sheet(request.path)]
-    headed = [(sheet, header) for sheet in sheets if (header := find_header(sheet.top, request.rule.time_column))]
-    timed = [(sheet, header) for sheet, header in headed if _roles(header, request).keys() & TIME_ROLES]
-    if not headed:
+    sheets = open_tables(request, account)
+    tables = [
+        Table(sheet, header, request, account)
+        for sheet, described in sheets
+        if (header := find_header(sheet, described, request.rule.time_column))
+    ]
+    if not tables:
         raise SoilError(f"{request.path} is empty. Remove it, or copy it again.")
-    for _, header in headed:
-        refuse_own_output(header.names, request.path)
-    if not timed:
-        problem = f"{request.path} has no column 'time'. It has {listed(headed[0][1].names)}. Rename one, or name it."
-        raise request.ask(problem, ['time_column = "its name"'])
-    chosen = [(sheet, header, probes) for sheet, header in timed if (probes := choose_probes(header, request))]
-    if not chosen:
-        sheet, header = timed[0]
-        raise ask_for_channels(header, _first_row(sheet, header), request)
-    tables = [_read_sheet(sheet, header, probes, _for_sheet(sheet, request)) for sheet, header, probes in chosen]
-    if not any(len(table.rows) or table.left_out.total() for table in tables):
-        raise SoilError(f"{request.path} has a header and no readings. Remove it, or copy it again.")
-    return tables
+    for table in tables:
+        refuse_own_output(table.header.names, request.path)
+    check_settings(tables)
+    if not (timed := [table for table in tables if table.is_timed]):
+        raise ask_for_time(tables[0])
+    if not (chosen := {table: choices for table in timed if (choices := choose_probes(table))}):
+        raise ask_for_channels(timed[0])
+    described = next(iter(chosen)).format
+    account.format, account.reanalysis = described.name, described.reanalysis
+    others = [table.sheet for table in tables if table not in chosen]
+    if others:
+        account.note(f"Sheets with no readings: {listed((sheet.name for sheet in others), len(others))}.")
+    zones = zones_stated_in([row for sheet in others for row in sheet.top])
+    with collecting_strays() as strays:
+        found = [readings for table, choices in chosen.items() for readings in _read_table(table, choices, zones)]
+    for stray in strays:
+        account.doubt(str(stray))
+    if not found:
+        why = f" (left out: {reasons(account.left_out)})" if account.left_out else ""
+        raise SoilError(f"{request.path} has a header and no readings{why}. Remove it, or copy it again.")
+    refuse_unlike_sheets(found, request)
+    return found
 
 
 def refuse_own_output(names: Iterable[str], path: Path | str) -> None:
@@ -72,122 +78,72 @@ def refuse_own_output(names: Iterable[str], path: Path | str) -> None:
         )
 
 
-def _for_sheet(sheet: Sheet, request: Request) -> Request:
-    """A sheet that is named after a site holds that site's readings."""
-    return request.told(site=sheet.name) if request.is_site(sheet.name) else request
+def _read_table(table: Table, choices: dict[Owner, Choice], zones: set[str]) -> list[Readings]:
+    """A table that has columns for each collar or site is read once for each."""
+    account, has_flux = table.account, any("flux" in choice for choice in choices.values())
+    rows = wanted_rows(table, pd.DataFrame(index=table.load(_kinds(table, choices, has_flux))), has_flux)
+    stamps = shown_times(table, rows.index)
+    rows = pd.DataFrame({"time": stamps.times, "in_utc": stamps.in_utc}, copy=False)
+    rows = table.kept(rows, stamps.times.notna(), "no time")
+    if dates_only := has_dates_only(table, stamps):
+        account.note("There are dates but no times of day, so each reading is placed at midnight.")
+    else:
+        choices = {owner: without for owner, choice in choices.items() if (without := _without_extremes(choice))}
+    if not choices:
+        raise ask_for_channels(table)
+    found = []
+    for owner, choice in choices.items() if len(rows) else ():
+        own = at_wanted_depth(table, placed(table, rows, owner, has_flux), choice)
+        own = own.assign(time=utc_times(table, own, zones, dates_only))
+        own = table.kept(own, own["time"].notna(), "in a clock change")
+        best = [probe.column for tiers in choice.values() for probe in tiers[0]]
+        found.append(_readings(table, own.assign(time=interval_starts(table, own, best, has_flux)), choice))
+    for readings in found:
+        refuse_unlike_rows(table, readings)
+    if table.format.note:
+        account.note(table.format.note)
+    if unread := [column.name for column in table.header.columns if column.at not in table.used]:
+        account.note(f"Not read: {listed(unread, len(unread))}.")
+    return found
 
 
-def _roles(header: Header, request: Request) -> dict[str, int]:
-    """The position of the first column in each role. A time that states its zone comes before one that does not."""
-    ordered = sorted(enumerate(header.names), key=lambda column: not zone_in(column[1]))
-    roles = {role: at for at, name in reversed(ordered) if (role := role_of(name))}
-    for role, name in (("stamp", request.rule.time_column), ("port", request.rule.port_column)):
-        if name in header.names:
-            roles[role] = header.names.index(name)
-    if "stamp" in roles:
-        roles.pop("end", None)
-    return roles
+def _kinds(table: Table, choices: dict[Owner, Choice], has_flux: bool) -> Kinds:
+    """The columns that are likely to be needed. One pass over the file reads them all."""
+    roles = [*LABEL_ROLES, "depth", "zone", *(["gas", "flag", "unit"] if has_flux else [])]
+    kinds: Kinds = {column.at: "label" for role in roles for column in table.roles.get(role, [])}
+    kinds |= {column.at: "number" for column in table.roles.get("fit", []) if has_flux}
+    kinds |= {
+        probe.column.at: "number" for choice in choices.values() for tiers in choice.values() for probe in tiers[0]
+    }
+    return kinds | {column.at: "time" for column in time_columns(table).values()}
 
 
-def _read_sheet(sheet: Sheet, header: Header, probes: list[Probe], request: Request) -> Readings:
-    roles, left_out = _roles(header, request), Counter[str]()
-    kinds: Kinds = {at: "label" if role in _LABELS else "time" for role, at in roles.items()}
-    kinds |= {probe.at: "number" for probe in probes}
-    body = _body(sheet, header, kinds, left_out)
-    with collecting_strays() as strays:
-        rows, dates_only = _placed(body, header, roles, request, left_out)
-    notes = _notes(header, probes, roles)
-    if len(rows) and _stamps_end_intervals(header, probes, roles, request):
-        rows["time"] = interval_starts(rows, request)
-        notes.append("Times were moved from the end of each interval to its start.")
-    elif dates_only:
-        _refuse_unread_clock(header, _first_row(sheet, header), roles, request)
-        notes.append("There are dates but no times of day, so each reading is placed at midnight.")
-    body = body.reindex(rows.index)
-    values, masked = [], Counter[str]()
-    for probe in probes:
-        with collecting_strays() as cells:
-            values.append(converted(probe, body[probe.at].rename(probe.column), rows, request).to_numpy())
-        masked[f"{probe.channel} not a number"] += sum(stray.cells for stray in cells)
-        strays += cells
-    channels = [probe.channel for probe in probes]
-    return Readings(
-        header.format.name,
-        rows,
-        list(zip(channels, values, strict=True)),
-        left_out,
-        notes,
-        masked,
-        list(map(str, strays)),
-    )
+def _without_extremes(choice: Choice) -> Choice:
+    return {channel: tiers for channel, tiers in choice.items() if channel not in EXTREMES}
 
 
-def _placed(
-    body: pd.DataFrame, header: Header, roles: dict[str, int], request: Request, left_out: Counter[str]
-) -> tuple[pd.DataFrame, bool]:
-    """The site, port and UTC time of the rows that have them, and whether the file gives only dates."""
-
-    def kept(rows: pd.DataFrame, wanted: pd.Series, reason: str) -> pd.DataFrame:
-        left_out[reason] += int((~wanted).sum())
-        return rows if wanted.all() else rows[wanted]
-
-    timed = {role: at for role, at in roles.items() if role not in _LABELS}
-    headings = " ".join(f"{header.names[at]} {header.unit(at)}" for at in timed.values())
-    shown, in_utc = shown_times(
-        {role: body[at].rename(header.names[at]) for role, at in timed.items()}, headings, request
-    )
-    named, ports = (labels(body.get(roles.get(role)), body.index) for role in _LABELS)
-    rows = pd.DataFrame({"site": named, "port": ports, "time": shown, "in_utc": in_utc}, copy=False)
-    rows = kept(rows, shown.notna(), "no time")
-    rows["site"] = sites_of_rows(rows["site"], rows["port"], header.own_site(), request)
-    rows = kept(rows, rows["site"] != "", "not wanted")
-    first = rows["time"].head(1000)
-    dates_only = len(first) > 0 and not in_utc.any() and first.equals(first.dt.normalize())
-    rows["time"] = utc_times(rows, rows["in_utc"].to_numpy(), headings, header, request)
-    return kept(rows, rows["time"].notna(), "in a clock change"), dates_only
+def _readings(table: Table, rows: pd.DataFrame, choice: Choice) -> Readings:
+    found = read_values(table, choice, rows[["site", "port", "time"]])
+    for read in found:
+        if read.probe.channel in rows:  # It flags the rows at that channel's depth.
+            read.values[~rows[read.probe.channel].to_numpy()] = np.nan
+    wanted = _without_bad_closures(table, found, rows.index)
+    probes = with_daily_air(table, found)
+    if not wanted.all():
+        rows, probes = rows[wanted], [(channel, values[wanted]) for channel, values in probes]
+    return Readings(rows[["site", "port", "time"]], probes, table.sheet.name)
 
 
-def _body(sheet: Sheet, header: Header, kinds: Kinds, left_out: Counter[str]) -> pd.DataFrame:
-    """The rows under the header, without empty rows and the headers of downloads that were joined end to end."""
-    body = sheet.body(header.rows, sorted(kinds), kinds)
-    timed = min(at for at in kinds if kinds[at] != "label")
-    if sheet.cut_short and len(body):
-        body, left_out["cut short"] = body.iloc[:-1], 1
-    starts = np.flatnonzero(body[timed] == header.names[timed])
-    above = header.rows - 1 - len(header.under) if header.format.standard_time else 0  # An instrument's own lines.
-    repeated = (starts[:, None] + np.arange(-above, 1 + len(header.under))).clip(0, len(body) - 1)
-    body = body.drop(body.index[repeated.ravel()]) if len(starts) else body
-    return body.dropna(how="all") if body[timed].hasnans else body
-
-
-def _stamps_end_intervals(header: Header, probes: list[Probe], roles: dict[str, int], request: Request) -> bool:
-    if request.rule.stamp:
-        return request.rule.stamp == "end"
-    mark = header.format.interval_mark
-    marked = any(mark and re.fullmatch(mark, note) for probe in probes for note in header.notes_on(probe.at))
-    return marked or "end" in roles
-
-
-def _first_row(sheet: Sheet, header: Header) -> list[str]:
-    return next(iter(sheet.top[header.rows :]), [])
-
-
-def _refuse_unread_clock(header: Header, row: list[str], roles: dict[str, int], request: Request) -> None:
-    for at, (name, cell) in enumerate(zip(header.names, row, strict=False)):
-        if at not in roles.values() and re.match(r"\d\d?:\d\d", cell) and not request.rule.time_column:
-            problem = f"{request.path} has dates with no time of day, unless column '{name}' is that. Rename it 'time'."
-            raise request.ask(problem, [f"time_column = {quoted(name)}"])
-
-
-def _notes(header: Header, probes: list[Probe], roles: dict[str, int]) -> list[str]:
-    sources: dict[str, list[str]] = {}
-    for probe in probes:
-        sources.setdefault(probe.channel, []).append(probe.column)
-    notes = [
-        f"{channel} is {'the mean of' if len(columns) > 1 else 'from'} {listed(columns)}."
-        for channel, columns in sources.items()
-        if columns != [channel]
-    ]
-    used = {*roles.values(), *(probe.at for probe in probes)}
-    unread = [name for at, name in enumerate(header.names) if name and at not in used and not role_of(name)]
-    return [*notes, f"Not read: {listed(unread)}."] if unread else notes
+def _without_bad_closures(table: Table, found: list[Values], rows: pd.Index) -> np.ndarray:
+    """Masks their flux, and flags the rows to keep. A closure's row stays if the file has other channels."""
+    wanted, fluxes = np.ones(len(rows), bool), [read for read in found if read.probe.channel == "flux"]
+    for reason, bad in bad_closures(table, fluxes[0], rows).items() if fluxes else ():
+        bad = bad & ~np.isnan(fluxes[0].values)
+        for flux in fluxes:
+            flux.values[bad] = np.nan
+        if len(fluxes) == len(found):
+            wanted &= ~bad
+            table.account.leave_out(reason, np.count_nonzero(bad))
+        else:
+            table.account.mask(f"flux {reason}", np.count_nonzero(bad))
+    return wanted

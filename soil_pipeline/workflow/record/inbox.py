@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -14,12 +15,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.feather
 
-from soil_pipeline.errors import SoilError
+from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.home import Home
-from soil_pipeline.sources.loggers.request import Request, folded
+from soil_pipeline.sources.loggers.account import Account
+from soil_pipeline.sources.loggers.design import Key, key
+from soil_pipeline.sources.loggers.request import Request, folded, matches
 from soil_pipeline.storage import Source, file_digest, fingerprint, keep_if_whole, published, stamp
 from soil_pipeline.tables.sheets import reading, refuse_large
-from soil_pipeline.traces.intake import ERA5, Account, take_in
+from soil_pipeline.traces.intake import ERA5, take_in
 from soil_pipeline.traces.record import Caveats
 from soil_pipeline.workflow.record.site_table import load_sites
 from soil_pipeline.workflow.stored import READINGS, get_or_build
@@ -55,6 +58,7 @@ class InboxFile:
 class Inbox:
     files: list[InboxFile] = field(default_factory=list)
     conditions: str = ""  # A fingerprint of what decides how they are read: the code, the settings and the sites.
+    notes: list[str] = field(default_factory=list)  # On its settings.
 
     @property
     def refused(self) -> list[InboxFile]:
@@ -66,7 +70,7 @@ class Inbox:
 
     def caveats(self, only: Collection[str] | None = None) -> Caveats:
         """What the results of all sites, or of `only` some, lack."""
-        notes, unread = [], {}
+        notes, unread = list(self.notes), {}
         for file in self.files:
             if only is not None and {*file.rows_of, file.site}.isdisjoint({*only, None}):
                 continue
@@ -92,7 +96,16 @@ def request_for(home: Home, path: Path, sites: pd.DataFrame | None, site: str | 
     if path.absolute().is_relative_to(home.inbox):
         inside = path.absolute().relative_to(home.inbox)
         name, folder = inside.as_posix(), inside.parts[0] if inside.parts[1:] else None
-    return Request.of(path, home.settings.inbox, sites, name, folder).told(site=site)
+    request = Request.of(path, home.settings.inbox, sites, name, folder).told(site=site)
+    return replace(request, site_table=home.site_table)
+
+
+def idle_patterns(home: Home, names: Collection[str]) -> list[str]:
+    """A note for each pattern of soil.toml that matches none of these files."""
+    idle = [pattern for pattern in home.settings.inbox.files if not any(matches(pattern, name) for name in names)]
+    return [
+        f"The pattern '{pattern}' in soil.toml matches no file, so its settings have no effect." for pattern in idle
+    ]
 
 
 def read_inbox(home: Home) -> Inbox:
@@ -100,7 +113,7 @@ def read_inbox(home: Home) -> Inbox:
     sites = load_sites(home)
     conditions = fingerprint(READINGS.version, home.root, home.settings.inbox, sites.to_csv())
     with home.lock("inbox"):
-        before = stored_inbox(home) or Inbox()
+        before = _stored_index(home) or Inbox()
         known = {file.name: file for file in before.files}
         now = [InboxFile(path.relative_to(home.inbox).as_posix(), stamp(path)) for path in inbox_files(home)]
         changed = {file.name for file in now if file.name not in known or known[file.name].stamp != file.stamp}
@@ -113,15 +126,40 @@ def read_inbox(home: Home) -> Inbox:
                 files.append(last)
             else:
                 files.append(_read(home, request_for(home, home.inbox / file.name, sites), file.stamp, last.digest))
-        if (inbox := Inbox(files, conditions)) != before and home.is_writable:
+        inbox = Inbox(files, conditions, idle_patterns(home, [file.name for file in files]))
+        if inbox != before and home.is_writable:
             with published(home.state(READINGS.name) / _INDEX) as draft:
                 draft.write_text(json.dumps(asdict(inbox)))
             READINGS.keep_only(home, (file.folder for file in files))
-    return inbox
+    return _with_treatments_apart(inbox)
 
 
 def stored_inbox(home: Home) -> Inbox | None:
     """The inbox as it was last read."""
+    return (inbox := _stored_index(home)) and _with_treatments_apart(inbox)
+
+
+def _with_treatments_apart(inbox: Inbox) -> Inbox:
+    """Refuses the files that each name one treatment, but different ones for the same site."""
+    named: dict[str, dict[Key, str]] = defaultdict(dict)
+    for file in inbox.files:
+        for site, treatment in file.account.treatments.items() if file.account else ():
+            named[site][key(treatment)] = treatment
+
+    def checked(file: InboxFile) -> InboxFile:
+        mixed = [site for site in (file.account.treatments if file.account else ()) if len(named[site]) > 1]
+        if not mixed:
+            return file
+        problem = (
+            f"The files of site '{mixed[0]}' name the treatments {listed(named[mixed[0]].values())}, and treatments "
+            "are never averaged. Fill in that site's `treatment` in sites.csv, and add a site for each other one."
+        )
+        return InboxFile(file.name, file.stamp, file.site, problem)
+
+    return replace(inbox, files=list(map(checked, inbox.files)))
+
+
+def _stored_index(home: Home) -> Inbox | None:
     try:
         index = json.loads((home.state(READINGS.name) / _INDEX).read_text())
         files = [
@@ -129,7 +167,7 @@ def stored_inbox(home: Home) -> Inbox | None:
         ]
     except (FileNotFoundError, ValueError, TypeError):
         return None
-    return Inbox(files, index["conditions"])
+    return Inbox(files, index["conditions"], index.get("notes", []))
 
 
 def _let_settle(paths: Iterable[Path], seconds: float) -> None:
@@ -141,8 +179,7 @@ def _let_settle(paths: Iterable[Path], seconds: float) -> None:
 
 def _read(home: Home, request: Request, seen: str, last_good: str) -> InboxFile:
     """Reads a file that keeps the stamp with which it was `seen`. `last_good` is the digest of its version in use."""
-    site = request.known_as(request.rule.site) if request.rule.site and request.is_site(request.rule.site) else None
-    file = InboxFile(request.name, seen, site)
+    file = InboxFile(request.name, seen, request.site if request.is_site(request.site) else None)
     try:
         _refuse_change(request, seen)
         with reading(request.path):
@@ -164,7 +201,7 @@ def _refuse_change(request: Request, seen: str) -> None:
 
 
 def _folder(home: Home, request: Request, digest: str) -> Path:
-    return READINGS.folder(home, digest, request.path.suffix, request.rule, request.settings.depth_cm)
+    return READINGS.folder(home, digest, request.name, request.rule, request.settings.depth_cm)
 
 
 def _kept(home: Home, request: Request, file: InboxFile, digest: str) -> InboxFile | None:
@@ -182,9 +219,9 @@ def _kept(home: Home, request: Request, file: InboxFile, digest: str) -> InboxFi
 
 def _sites_fingerprint(request: Request, account: Account, names: Iterable[str]) -> str:
     assert request.sites is not None
-    columns = ["site", "lat", "lon"] if account.format == ERA5 else ["site", "timezone"]
-    rows = zip(*(request.sites[name].tolist() for name in columns), strict=True)
-    serves_all = account.format == ERA5 and not request.rule.site
+    columns = ["lat", "lon"] if account.format == ERA5 else ["timezone", "treatment", "block", "bulk_density"]
+    rows = zip(*(request.sites[name].tolist() for name in ("site", *columns)), strict=True)
+    serves_all = account.by_labels or (account.format == ERA5 and not request.site)
     wanted = set(map(folded, names))
     return fingerprint(sorted(row for row in rows if serves_all or folded(row[0]) in wanted))
 

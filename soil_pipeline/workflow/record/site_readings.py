@@ -8,8 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from soil_pipeline.home import Home
+from soil_pipeline.sources.loggers.account import reasons
 from soil_pipeline.storage import keep_if_whole
-from soil_pipeline.traces.intake import ERA5, reasons, take_in
+from soil_pipeline.traces.intake import take_in
 from soil_pipeline.traces.merging import Part, merged, merged_by_site
 from soil_pipeline.traces.record import Tables
 from soil_pipeline.workflow.record.inbox import Inbox, InboxFile, read_inbox, request_for
@@ -47,9 +48,9 @@ def file_readings(home: Home, paths: Iterable[Path], site: str | None) -> Tables
     sites, parts = load_sites(home), []
     for path in paths:
         table, account = take_in(request_for(home, path, sites, site))
-        if account.masked or account.left_out:
+        if account.masked or account.left_out or account.doubts:
             log.info("%s: %s", path, " ".join([account.counts, *account.doubts]))
-        parts.append(Part(table, account.format == ERA5))
+        parts.append(Part.of(table, account))
     return merged_by_site(parts, home.settings.data.step_minutes)
 
 
@@ -69,9 +70,7 @@ def _folder(home: Home, site: str, files: list[InboxFile]) -> Path:
 
 def _merged(home: Home, site: str, files: list[InboxFile]) -> pd.DataFrame:
     def write(draft: Path) -> None:
-        parts = (
-            Part(file.rows(home, site), file.account is not None and file.account.format == ERA5) for file in files
-        )
+        parts = (Part.of(file.rows(home, site), file.account) for file in files if file.account)
         merged(parts, home.settings.data.step_minutes).reset_index().to_feather(
             draft / _TABLE, compression="uncompressed"
         )
