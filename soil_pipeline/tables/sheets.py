@@ -2,6 +2,7 @@
 
 import csv
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ from soil_pipeline.tables.text import TOP_ROWS, Kinds, TextFile, frame, tidy
 
 _BYTES_PER_PACKED_CELL, _BYTES_PER_TEXT_CELL = 8, 64
 # ElementTree's ParseError is a SyntaxError, and a zip that is no workbook raises KeyError.
-_UNREADABLE = (OSError, ValueError, KeyError, SyntaxError, BadZipFile, csv.Error, pa.ArrowException)
+_DAMAGED_ZIP = (BadZipFile, zlib.error, EOFError, NotImplementedError)
+_UNREADABLE = (OSError, ValueError, KeyError, SyntaxError, csv.Error, pa.ArrowException, *_DAMAGED_ZIP)
 
 
 @dataclass(frozen=True)

@@ -38,14 +38,14 @@ class TextFile:
         self._lines_before = [0]  # Each row, since a cell can hold a line break.
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         for row in reader:
-            self.top.append([_unescaped(cell.strip()) for cell in row])
+            self.top.append(_trimmed(row))
             self._lines_before.append(reader.line_num)
         self._decimal_commas = has_decimal_commas(chain.from_iterable(self.top), self.separator)
 
     def rows(self) -> Iterator[list[str]]:
         with self.path.open(encoding="utf-8-sig", errors="replace") as file:
             for row in csv.reader(file, delimiter=self.separator, skipinitialspace=True):
-                yield [_unescaped(cell.strip()) for cell in row]
+                yield _trimmed(row)
 
     def breaks_off(self) -> bool:
         """Whether the file ends within a row, as an interrupted copy does."""
@@ -157,6 +157,11 @@ def tidy(table: pd.DataFrame) -> pd.DataFrame:
     for at in table.select_dtypes("category"):
         table[at] = table[at].map(lambda label: _unescaped(label.strip()) or None)
     return table
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    cells = list(map(str.strip, row))
+    return list(map(_unescaped, cells)) if "'" in "".join(cells) else cells
 
 
 def _unescaped(cell: str) -> str:

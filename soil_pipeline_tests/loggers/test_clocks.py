@@ -22,6 +22,7 @@ def utc(table):
         ("year;month;day;hour;minute", "2024;7;13;14;30"),
         ("Yr;Mo;Day;Hr;Min;Sec", "24;7;13;14;30;0"),
         ("Date;Hour;Min", "2024-07-13;14;30"),
+        ("Date;Time;Hour", "2024-07-13 14:30;90;14"),
         ("Timestamp;Time", "2024-07-13;14:30"),
         ("Date;End time;Start time", "2024-07-13;14:35;14:30"),
         ("Date;End time", "2024-07-13;14:30"),

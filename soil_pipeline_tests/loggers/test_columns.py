@@ -3,7 +3,6 @@ import pytest
 from soil_pipeline import SoilError
 from soil_pipeline_tests.loggers.conftest import remedy
 
-
 OTHER_QUANTITIES = [
     "Flux (nmol CH4 m-2 s-1)",
     "flux (W/m2)",

@@ -156,7 +156,8 @@ FORMATS = {
     ),
     "zentra.csv": (
         "z6-1,Port1,Port2,Port2\n# Records: 1,ATMOS 41,TEROS 12,TEROS 12\n"
-        "Timestamps, degree_C Air Temperature, m3/m3 Water Content, degree_C Soil Temperature\n01/20/2024 12:00:00 PM,3,0.3,5\n",
+        "Timestamps, degree_C Air Temperature, m3/m3 Water Content, degree_C Soil Temperature\n"
+        "01/20/2024 12:00:00 PM,3,0.3,5\n",
         {"time": "2024-01-20 17:00", "t_air": 3, "theta_soil": 0.3, "t_soil": 5},
     ),
     "open-meteo.csv": (

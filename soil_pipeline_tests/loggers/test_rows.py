@@ -77,6 +77,14 @@ def test_a_column_that_tells_rows_apart_is_asked_about(read, refused):
         assert read(text, toml=other)[column].nunique() == 2
 
 
+def test_mapping_a_long_tables_values_does_not_average_its_variables(read, refused):
+    text = at_noon("variable,value", "soil,20", "air,30")
+    lines = refused(text, "no column that is known").replace(
+        '"value" = { channel = ""', '"value" = { channel = "t_soil"'
+    )
+    assert read(text, toml=lines + refused(text, "tells them apart", toml=lines))["t_soil"].tolist() == [20]
+
+
 def test_replicates_are_not_asked_about(read):
     rows = [f"2024-07-0{day},{day}{n},{50 + day + n / 10},{n}\n" for day in range(1, 5) for n in (1, 2)]
     assert len(read("date,record,humidity,flux\n" + "".join(rows))) == 8

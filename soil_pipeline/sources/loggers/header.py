@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from soil_pipeline.sources.loggers.formats import FORMATS, Format, format_of
@@ -63,18 +63,26 @@ def find_header(sheet: Sheet, described: Format | None, time_column: str | None)
             end += 1
     described = described or format_of([row for row in top[: at + 1] if any(row)], converted=False) or FORMATS[-1]
     under = [row for row in top[at + 1 : end] if any(row)]
-    sample = [row for row in top[end:] or islice(sheet.rows(), end, end + TOP_ROWS) if sum(map(bool, row)) > 1]
+    sample = [row for row in top[end:] or islice(sheet.rows(), end, end + TOP_ROWS) if len(row) - row.count("") > 1]
     names = with_ports(written, top[:at])
     meanings = co2_first(names, next(iter(sample), [])) if described.chamber else names
+    cells = [_by_column(rows, len(names)) for rows in (under, sample)]
     seen, columns = Counter[str](), []
     for place, (name, meaning) in enumerate(zip(names, meanings, strict=True)):
         if name:
             seen[folded(name)] += 1
             name += f" #{seen[folded(name)]}" if seen[folded(name)] > 1 else ""
             plain = re.sub(described.qualifiers, "", meaning, flags=re.I) if described.qualifiers else meaning
-            cells = (_cells(rows, place) for rows in (under, sample))
             columns.append(
-                Column(place, name, written[place], _in_our_words(plain, described), plain != meaning, *cells)
+                Column(
+                    place,
+                    name,
+                    written[place],
+                    _in_our_words(plain, described),
+                    plain != meaning,
+                    cells[0][place],
+                    cells[1][place],
+                )
             )
     return Header(described, top[:at], columns, end)
 
@@ -117,8 +125,8 @@ def _is_reading(cell: str) -> bool:
     return bool(is_moment or (is_number(cell) and cell != "1"))  # 1 is a unit, too.
 
 
-def _cells(rows: list[list[str]], at: int) -> list[str]:
-    return [row[at] if at < len(row) else "" for row in rows]
+def _by_column(rows: list[list[str]], width: int) -> list[list[str]]:
+    return [cells for _, *cells in zip_longest([""] * width, *rows, fillvalue="")]
 
 
 def _in_our_words(name: str, described: Format) -> str:

@@ -118,7 +118,8 @@ def folded(name: str) -> str:
 
 
 def quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    """As a string of TOML."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _overruled(rule: FileRule, values: dict[str, Any]) -> FileRule:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from soil_pipeline.sources.loggers.labels import has_decimals
 from soil_pipeline.sources.loggers.names import BRACKETS, OTHER_GAS, lower, words
 from soil_pipeline.tables.dates import ZONE_HOURS
 from soil_pipeline.tables.numerals import is_number
@@ -49,6 +50,7 @@ _ZONE = re.compile(
     rf"(?<![a-z])((?:utc|gmt)(?: ?[-+−]\d\d?(?::?\d\d)?)?|{'|'.join([*ZONE_HOURS, *STANDARD_TIME])})(?![a-z])",
     re.IGNORECASE,
 )
+_GAS_LABEL = re.compile(rf"(flux.)?{OTHER_GAS.pattern}(.(flux|dry|c|n))?")
 _CONTROL = re.compile("control|ctrl|ctl|ambient|untreated|untrenched|kontrolle")
 _DATE = re.compile(r"\d[-/.]\d+[-/.]\d|\d[- ][a-z]{3,9}[- ]\d|[a-z]{3} \d\d?, \d{4}|^(19|20)\d{6,12}$", re.IGNORECASE)
 
@@ -62,14 +64,16 @@ def role_of(name: str) -> str | None:
 
 def role_by_cells(name: str, cells: Sequence[str]) -> str | None:
     """A column's role, where its first cells confirm what its name says, or say what it does not."""
-    role, given = role_of(name), {lower(cell) for cell in set(cells) if cell}
+    role, given = role_of(name), set(map(str.lower, cells)) - {""}
     if role == "start":  # It may be a concentration.
         return role if any(has_date(cell) or has_clock(cell) for cell in given) else None
+    if role == "flag" and any(map(has_decimals, given)):  # A standard error.
+        return None
     if not name or role not in (None, "label") or len(given) > 50:
         return role
-    if any(len(words(cell)) < 3 and OTHER_GAS.search(cell) for cell in given) and all(cells):
+    if any(_GAS_LABEL.fullmatch(lower(cell)) for cell in given if cell[0].isalpha()) and all(cells):
         return "gas"
-    if any(map(_CONTROL.fullmatch, given)) and all(cells):
+    if any(map(_CONTROL.fullmatch, given)) and all(cells) and len(given) > 1:
         return "treatment"
     if lower(name) == "id" and not all(map(is_number, given)):
         return "label"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.sources.loggers.header import Column
-from soil_pipeline.sources.loggers.labels import present
+from soil_pipeline.sources.loggers.labels import has_decimals, present
 from soil_pipeline.sources.loggers.names import lower, understand, words
 from soil_pipeline.sources.loggers.request import Request, quoted
 from soil_pipeline.sources.loggers.roles import TIME_ROLES
@@ -44,7 +44,6 @@ def refuse_unlike_rows(table: Table, readings: Readings) -> None:
         column
         for column in table.header.columns
         if column not in harmless
-        and column.at not in table.rules
         and (column.at not in table.used or column in (table.column("gas"), table.column("depth")))
         and not _OF_NO_ACCOUNT.fullmatch("".join(words(lower(column.name))))
         and not understand(column.meaning, column.unit)
@@ -72,7 +71,10 @@ def _clashing(readings: Readings) -> pd.Series:
 def _tells_apart(cells: pd.Series, keys: pd.Series) -> bool:
     """Whether it varies within most clashes, among few labels. Another measurement takes new values each time."""
     groups = cells.where(cells != "").groupby(keys)
-    return bool((groups.nunique() > 1).mean() > 0.5 and cells.nunique() <= 2 * groups.size().max())
+    is_few = cells.nunique() <= 2 * groups.size().max()
+    if any(map(has_decimals, present(cells))):  # Such labels must recur.
+        is_few = groups.ngroups > 1 and cells.nunique() <= groups.size().max()
+    return bool(is_few and (groups.nunique() > 1).mean() > 0.5)
 
 
 def _ask_which(table: Table, column: Column, cells: pd.Series) -> SoilError:

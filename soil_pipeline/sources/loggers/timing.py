@@ -68,9 +68,11 @@ def shown_times(table: Table, rows: pd.Index) -> Stamps:
         stamps = _stamps(table, cells)
     else:
         raise SoilError(f"{table.path} has a year, but no month and day. Add them.")
-    if whole is not None and cells is not whole:
+    # Beside a date that has its time of day, a column "time" of numbers may be a duration.
+    is_whole = (cells is whole or "date" in columns) and not _are_midnights(stamps)
+    if whole is not None and cells is not whole and (not is_whole or _holds_clocks(columns["stamp"])):
         stamps = on_days(stamps.times, whole, table.path, "HHMMSS" in headings(table).upper())
-    elif "hour" in columns and (whole is None or _are_midnights(stamps)):
+    elif "hour" in columns and not is_whole:
         in_parts = "minute" in columns and not _holds_clocks(columns["hour"])
         clock = _hhmmss(table, columns, rows) if in_parts else table.cells(columns["hour"], rows)
         stamps = on_days(stamps.times, clock, table.path, in_parts)
