@@ -97,6 +97,8 @@ def _checked(table: Readings, account: Account) -> pd.DataFrame:
     order: np.ndarray | slice = slice(None)
     if (seconds[1:] <= seconds[:-1]).any():
         order = _distinct_rows_in_order(seconds, [values for _, values in table.probes])
+        if tied := np.count_nonzero(np.diff(seconds[order]) == 0):
+            account.note(f"Rows that share a time and a place are averaged, as replicates. There are {tied:,} such.")
     account.leave_out("repeated", len(rows) - len(seconds[order]))
     if (stray := far_off(time := rows["time"].to_numpy()[order])).any():
         order = np.arange(len(rows))[order][~stray]

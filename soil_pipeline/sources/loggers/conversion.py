@@ -39,7 +39,8 @@ def raw_values(table: Table, probe: Probe, rows: pd.Index) -> pd.Series:
         table.account.mask(f"{probe.channel} not a number", stray.cells)
         table.account.doubt(str(stray))
     if table.format.chamber and probe.channel != "flux" and not values.any():
-        return values * np.nan  # An input with no probe reads 0.
+        table.account.mask(f"{probe.channel} always 0", values.count())  # As an input with no probe reads.
+        return values * np.nan
     if table.format.no_data or np.fmax.reduce(np.abs(values.to_numpy()), initial=0) >= 99:
         return values.mask(values.isin([*_NO_DATA, *table.format.no_data]), np.inf)
     return values

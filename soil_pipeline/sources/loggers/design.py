@@ -33,8 +33,8 @@ class Site(NamedTuple):
 
 def key(name: str) -> Key:
     """`Plot 03-warm` and `plot3_Warm` are one name. But `+N` is not `-N`."""
-    parts = re.findall(r"\d+|[^\W\d_]+|\+|^[-−]", re.sub(r"(?<=\d)\.0$", "", folded(name)))
-    return tuple(part.lstrip("0") or "0" for part in parts)
+    parts = re.findall(r"\d+|[^\W\d_]+|[+<>]|^[-−]|[-−]$", re.sub(r"(?<=\d)\.0$", "", folded(name)))
+    return tuple(part.lstrip("0") or "0" for part in parts or name.split())
 
 
 def identified(plots: list[Plot], request: Request) -> dict[Plot, Site]:
@@ -42,9 +42,9 @@ def identified(plots: list[Plot], request: Request) -> dict[Plot, Site]:
     index = _Index(request)
     found = {plot: Site(name, True) for plot in plots if (name := index.by_name(plot))}
     named_fields, claimed = {plot.field for plot in found}, {site.name for site in found.values()}
-    treatments: dict[str, set[Key]] = defaultdict(set)
+    treatments: dict[str, set[str]] = defaultdict(set)
     for plot in plots:
-        treatments[plot.field] |= {key(plot.treatment)} - {()}
+        treatments[plot.field] |= {plot.treatment} - {""}
     by_treatment = {}
     for plot in (plot for plot in plots if plot not in found):
         treated = [site for site in index.by_treatment(plot) if site not in claimed]

@@ -78,8 +78,8 @@ FORMATS = (
     SMART_CHAMBER,
     _LI8100,
     replace(_CHAMBER, name="Eosense eosFD", mark=_has("Month", "Year", "Flux", "Mode"), rows={"Mode": "0"}),
-    Format("METER ZENTRA", r",Port ?\d,.*\n(.*\n)?Timestamps?,"),
-    Format("EddyPro", r"^file.info,|" + _has("filename", "qc.co2.flux"), interval_mark=".*", tower=True),
+    Format("METER ZENTRA", r"(^|,)Port ?\d(,.*)?\n(.*\n)?(.*,)?Timestamps?(,|$)"),
+    Format("EddyPro", r"^file.info,|" + _has("DOY", "qc.co2.flux"), interval_mark=".*", tower=True),
     Format(
         "ESS-DIVE soil respiration",
         _has("(CSR.)?Timestamp.Begin", "(CSR.)?Flux.CO2"),

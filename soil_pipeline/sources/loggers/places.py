@@ -64,10 +64,11 @@ def _places(table: Table, rows: pd.DataFrame, owner: Owner, has_flux: bool) -> t
     codes, found = combinations([named, *(plain_labels(table.labels(column, index)) for column in columns)])
     sheet_site = request.rule.sites.get(sheet, request.known_as(sheet) if request.is_site(sheet) else None)
     file_site = sheet_site or request.site or table.header.own_site()
-    places = []
+    places, spellings = [], dict[Key, str]()
     for site, block_label, plot_label, subplot, collar_label, *factors in found:
         field = request.known_as(owner.site or site or file_site)
-        plot = Plot(field, block_label, owner.plot or plot_label, "-".join(filter(None, factors)))
+        treatment = "-".join(filter(None, factors))
+        plot = Plot(field, block_label, owner.plot or plot_label, spellings.setdefault(key(treatment), treatment))
         spot = "/".join(filter(None, [subplot, collar_label, owner.collar]))
         places.append(Place(plot, spot, sheet if sheet_site == "" else site))
     table.account.by_labels |= bool(sheet or not file_site or any(place.plot[1:] != ("", "", "") for place in places))
@@ -112,9 +113,9 @@ def _sites(table: Table, places: list[Place]) -> dict[Place, Site]:
             sites[place] = Site(request.known_as(place.collar), False)
         elif not place.plot.field and request.any_site and not place.plot.treatment:
             sites[place] = Site(table.path.stem, False)
-    treatments: dict[str, set[Key]] = defaultdict(set)
+    treatments: dict[str, set[str]] = defaultdict(set)
     for place, site in sites.items():
-        treatments[site.name] |= {key(place.plot.treatment)} - {()}
+        treatments[site.name] |= {place.plot.treatment} - {""}
     return {place: site for place, site in sites.items() if not site.name or len(treatments[site.name]) <= 1}
 
 
@@ -132,7 +133,7 @@ def _mapped(table: Table, places: list[Place]) -> dict[Place, str]:
     if (idle := rule.keys() - used) and not table.sheet.name:
         tell = table.account.note if found else table.account.doubt
         tell(f"soil.toml gives a site to {listed(sorted(idle))}, but no row here has that label.")
-    treatments = {key(place.plot.treatment): found[place] for place in found if place.plot.treatment and found[place]}
+    treatments = {place.plot.treatment: found[place] for place in found if place.plot.treatment and found[place]}
     if len(set(treatments.values())) < len(treatments):
         raise SoilError(f"{table.path}: `sites` in soil.toml gives several treatments one site. Give each its own.")
     return found

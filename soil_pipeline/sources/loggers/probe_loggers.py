@@ -7,6 +7,7 @@ import pandas as pd
 
 from soil_pipeline.sources.loggers.account import Account
 from soil_pipeline.sources.loggers.request import Request
+from soil_pipeline.sources.loggers.roles import role_of
 from soil_pipeline.tables.sheets import Sheet, sheet_of
 
 # Its number, time and zone, three temperatures with either decimal mark, the moisture signal, and two flags.
@@ -18,7 +19,11 @@ _NO_THERMOMETER = "-200"
 
 def tms_table(sheet: Sheet, request: Request, account: Account) -> Sheet:
     """A TMS writes no header, and its times in UTC. T1 lies in the soil; T2 and T3 stand above it, in the sun."""
-    rows = [row[1:2] + row[3:7] for row in sheet.rows() if len(row) >= 9 and row[0].isdecimal()]
+    rows = [
+        [row[1], *(cell.replace(",", ".") for cell in row[3:7])]
+        for row in sheet.rows()
+        if len(row) >= 9 and row[0].isdecimal()
+    ]
     if all(row[2].startswith(_NO_THERMOMETER) for row in rows):  # A thermologger or a dendrometer.
         return sheet_of([["time (UTC)", "T1", "T2", "T3", "signal"], *rows])
     signal = pd.to_numeric(pd.Series([row[4] for row in rows]), errors="coerce").to_numpy(float)
@@ -29,9 +34,12 @@ def tms_table(sheet: Sheet, request: Request, account: Account) -> Sheet:
 
 def with_ports(names: list[str], above: list[list[str]]) -> list[str]:
     """ZENTRA's ports share their columns' names, so each gets its port's from the rows above."""
-    ports = next((row for row in above if sum(map(_is_port, row)) and not _is_port(row[0])), [])
+    ports = next((row for row in above if any(map(_is_port, row))), [])
     padded = [*ports, *[""] * len(names)]
-    return [f"{port} {name}" if _is_port(port) and name else name for port, name in zip(padded, names, strict=False)]
+    return [
+        f"{port} {name}" if _is_port(port) and name and not role_of(name) else name
+        for port, name in zip(padded, names, strict=False)
+    ]
 
 
 def _is_port(cell: str) -> bool:

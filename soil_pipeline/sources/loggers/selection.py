@@ -16,17 +16,16 @@ from soil_pipeline.tables.numerals import as_text
 
 
 def wanted_rows(table: Table, rows: pd.DataFrame, has_flux: bool) -> pd.DataFrame:
-    for rule, reason in ((table.format.rows, "not a reading"), (table.request.rule.rows, "not wanted")):
-        for name, value in rule.items():
-            if column := table.named(name):
-                cells, wanted = table.labels(column, rows.index), _comparable(value)
-                matching = where(cells, lambda cell, wanted=wanted: _comparable(cell) == wanted)  # type: ignore[misc]
-                if len(rows) and not matching.any() and rule is not table.format.rows:
-                    raise SoilError(
-                        f"{table.path} has no row whose '{name}' is '{value}'. It has {listed(present(cells))}. "
-                        "Correct `rows` in soil.toml."
-                    )
-                rows = table.kept(rows, matching, reason)
+    for name, value in table.format.rows.items():
+        rows = table.kept(rows, _equal_to(value, table.labels(table.named(name), rows.index)), "not a reading")
+    for name, wanted in table.request.rule.rows.items():
+        if (column := table.named(name)) and len(rows):
+            cells = table.labels(column, rows.index)
+            if not len(rows := table.kept(rows, _equal_to(wanted, cells), "not wanted")):
+                raise SoilError(
+                    f"{table.path} has no row whose '{name}' is '{wanted}'. It has {listed(present(cells))}. "
+                    "Correct `rows` in soil.toml."
+                )
     for column in table.roles.get("gas", []) if has_flux else []:
         rows = table.kept(rows, _of_co2(table.labels(column, rows.index)), "another gas")
         if not len(rows):
@@ -34,8 +33,9 @@ def wanted_rows(table: Table, rows: pd.DataFrame, has_flux: bool) -> pd.DataFram
     return rows
 
 
-def _comparable(cell: str | float) -> str:
-    return plain_label(folded(str(cell).strip()))
+def _equal_to(value: str | float, cells: pd.Series) -> np.ndarray:
+    wanted = plain_label(folded(str(value).strip()))
+    return where(cells, lambda cell: plain_label(folded(cell)) == wanted)
 
 
 def _of_co2(gases: pd.Series) -> np.ndarray:

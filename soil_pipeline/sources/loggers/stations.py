@@ -30,10 +30,14 @@ _USCRN_COLUMNS = {9: "t_air", 12: "precip", 13: "ssrd"} | {
 
 def open_meteo_table(sheet: Sheet, request: Request, account: Account) -> Sheet:
     """Of its CSV or workbook: the place and its offset, and then a table for each time step that was asked for."""
-    rows = [row if row[0][:1].isdecimal() else list(map(str.lower, row)) for row in sheet.rows() if any(row)]
+    rows = [
+        row if any(cell[:1].isdecimal() for cell in row) else list(map(str.lower, row))
+        for row in sheet.rows()
+        if any(row)
+    ]
     about = next(at for at, row in enumerate(rows) if "latitude" in row)
     column = next(at for at, name in enumerate(rows[about]) if name.startswith("utc"))
-    starts = [at for at, row in enumerate(rows) if "time" in row[:2]]
+    starts = [at for at, row in enumerate(rows) if "time" in row]
     offsets = {"".join(row[column : column + 1]) for row in rows[about + 1 : min(starts, default=0)]}
     if len(offsets) != 1:
         raise SoilError(f"{request.path} is not Open-Meteo's table for one place. Download each place on its own.")

@@ -85,6 +85,10 @@ def shown_times(table: Table, rows: pd.Index) -> Stamps:
 
 def _stamps(table: Table, cells: pd.Series) -> Stamps:
     hinted = (order for order, hint in _ORDER_HINTS.items() if re.search(hint, headings(table), re.IGNORECASE))
+    if re.match(
+        r"\d\d?\D\d\d?\D\d{4}", str(cells.iloc[0]) if len(cells) else ""
+    ):  # A spreadsheet may have respelled it.
+        hinted = (order for order in hinted if order != "ymd")
     try:
         stamps = read_stamps(cells, table.path, table.request.rule.date_order or next(hinted, None))
     except AmbiguousDates as error:
