@@ -91,6 +91,14 @@ def test_plots_share_a_loggers_drivers_but_not_its_flux(home):
     assert "its 'flux' is left out" in notes and "'gone/*' in soil.toml matches no file" in notes
 
 
+def test_lab_values_follow_their_sites_bulk_density(home):
+    home = configure(home.root, inbox={"files": {"*": {"layer_cm": 10}}})
+    drop(home, "north/lab.csv", "date,soc (g/kg)\n2024-07-01,20\n")
+    for density in (1.0, 1.5):
+        site_table().assign(bulk_density=density).to_csv(home.site_table, index=False)
+        assert records(home)["north"]["soc"].tolist() == pytest.approx([2000 * density])
+
+
 def test_files_of_two_treatments_do_not_share_a_site(home):
     drop(home, "north/a.csv", every("h", 2, treatment="control", flux=4))
     assert list(records(home)) == ["north"]

@@ -111,6 +111,17 @@ def test_the_end_of_a_mean_is_moved_back_and_the_end_of_a_visit_is_not(read, ref
     assert utc(read(probes, toml=refused(probes, "do not show that length")))[0] == "2024-07-01 11:30"
 
 
+def test_of_several_stated_zones_one_is_chosen(read, refused):
+    text = "Time zone,UTC+1\nTime zone,UTC+2\ntime,flux\n2024-07-01 12:00,2\n"
+    assert utc(read(text, timezone=None, toml=refused(text, "several time zones"))) == ["2024-07-01 11:00"]
+
+
+def test_an_abbreviation_is_a_fixed_offset_unless_the_clock_is_said_to_be_local(read):
+    text = "Time (CET),flux\n2024-07-01 12:00,2\n"
+    assert utc(read(text, timezone=BERLIN)) == ["2024-07-01 11:00"]
+    assert utc(read(text, timezone=BERLIN, toml='[inbox.files."*"]\nclock = "local"')) == ["2024-07-01 10:00"]
+
+
 def test_remedies_can_be_pasted_one_after_another(read, refused):
     text, toml = "when,flux\n01/02/2024 12:00,2\n", ""
     for message in ("no column 'time'", "ambiguous", "no timezone"):

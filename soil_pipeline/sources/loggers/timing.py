@@ -18,6 +18,7 @@ from soil_pipeline.tables.strays import refuse_cells
 
 _FIRST_YEAR, _LAST_YEAR = 1950, 2100
 _HOUR, _DAY = 3600, 86400
+_YEAR_LAST = re.compile(r"\d\d?\D\d\d?\D\d{4}")
 _ORDER_HINTS: dict[DateOrder, str] = {"ymd": "yy.mm.dd", "dmy": "dd.mm.[yj]", "mdy": "mm.dd.y"}
 
 
@@ -84,13 +85,11 @@ def shown_times(table: Table, rows: pd.Index) -> Stamps:
 
 
 def _stamps(table: Table, cells: pd.Series) -> Stamps:
-    hinted = (order for order, hint in _ORDER_HINTS.items() if re.search(hint, headings(table), re.IGNORECASE))
-    if re.match(
-        r"\d\d?\D\d\d?\D\d{4}", str(cells.iloc[0]) if len(cells) else ""
-    ):  # A spreadsheet may have respelled it.
-        hinted = (order for order in hinted if order != "ymd")
+    hinted = [order for order, hint in _ORDER_HINTS.items() if re.search(hint, headings(table), re.IGNORECASE)]
+    if len(cells) and _YEAR_LAST.match(str(cells.iloc[0])):  # A spreadsheet respells dates, but not their heading.
+        hinted = [order for order in hinted if order != "ymd"]
     try:
-        stamps = read_stamps(cells, table.path, table.request.rule.date_order or next(hinted, None))
+        stamps = read_stamps(cells, table.path, table.request.rule.date_order or next(iter(hinted), None))
     except AmbiguousDates as error:
         first, *others = map(quoted, error.orders)
         problem = f"{error} Or state the order, here or with `inspect --date-order`."
@@ -147,10 +146,12 @@ def _years(table: Table, columns: dict[str, Column], rows: pd.Index, parts: dict
         years = table.numbers(columns["year"], rows)
         return years + np.select([years < 70, years < 100], [2000, 1900], 0)
     season = (parts["month"] - 1) / 12 if "month" in parts else (parts["doy"] - 1) / 366
+    season = season.clip(0, 1)
     new_years = (season.ffill().diff() < -0.5).cumsum()
     if not (first := table.request.rule.year):
         saved = date.fromtimestamp(table.path.stat().st_mtime)
-        latest = int(np.nan_to_num(saved.year + saved.month / 12 - (new_years + season).max() - 1e-6, nan=saved.year))
+        reach = np.nan_to_num((new_years + season).max())  # In years from the first row's 1 January.
+        latest = max(int(np.ceil(saved.year + saved.month / 12 - reach)) - 1, _FIRST_YEAR)
         problem = f"{table.path} has days, but no year. State that of its first row, here or with `inspect --year`."
         raise table.request.ask(problem, [f"year = {latest}  # Check it: this is just the latest that it can be."])
     table.account.note(f"The file has no year. Its first row is taken to be of {first}.")

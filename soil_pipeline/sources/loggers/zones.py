@@ -80,7 +80,8 @@ def _clocks(table: Table, pairs: list[tuple[str, ...]], noted: set[str]) -> list
     request, rule, heading = table.request, table.request.rule, headings(table)
     in_heading = _zone_spelled(heading)
     if in_heading and (zone_in(heading) or "").lower() in ZONE_HOURS:  # Some write CET for summer time, too.
-        in_heading, noted = None, {in_heading}
+        noted = {in_heading}
+        in_heading = None
     if len(noted) > 1 and not in_heading and not rule.clock:
         problem = f"{table.path} states several time zones ({listed(sorted(noted))}). Say which its clock kept."
         raise request.ask(problem, [f'timezone = "{min(noted)}"', 'clock = "local"'])
