@@ -9,7 +9,6 @@ import argparse
 import logging
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from benchmarks.skill import DATA, VISITS, Hourly, show, straight_lines
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.drivers.sources import SOIL
 from soil_pipeline.flux.base.series import daytime_visits
-from soil_pipeline.sites import read_deployments
+from soil_pipeline.sites import no_deployments
 from soil_pipeline.traces.merging import Part, merged
 from soil_pipeline.traces.record import Caveats, Tables, make_record
 from soil_pipeline.workflow.model.base_model import base_model
@@ -52,7 +51,7 @@ class Field:
         """About plots in this field, which share its probes."""
         sites = pd.DataFrame([self.row] * len(flux)).assign(site=list(flux)).reset_index(drop=True)
         layers = [flux, dict.fromkeys(flux, self.probes)]
-        record = make_record(sites, read_deployments(Path("none"), sites), layers, DataSettings())
+        record = make_record(sites, no_deployments(), layers, DataSettings())
         return Question(None, base_model("sensor", 60), record.traces, Caveats())
 
     def total(self, readings: pd.DataFrame, first_minute: int) -> pd.Series:

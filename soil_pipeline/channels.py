@@ -1,5 +1,6 @@
 """The vocabulary: each quantity's name, unit and possible range, and what each input mode reads."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -43,6 +44,9 @@ PADDING = "padding"  # Flags the steps before a record's first row and after its
 # These start the names of the channels that a home adds: its own inputs, and how recent each kind of event is.
 INPUT, EVENT = "input_", "event_"
 
+# In a station's daily rows: the day's highest air temperature less its lowest, beside its mean in `t_air`.
+AIR_RANGE = "t_air_range"
+
 NOISY = "_noisy"  # Ends the name of a simulated instrument's view of a channel.
 
 # The network's optional static inputs.
@@ -75,6 +79,17 @@ def drivers_of(mode: InputMode) -> list[str]:
 def least_real(*origins: Origin) -> Origin:
     """What a result is called that rests on all of these."""
     return max(origins, key=get_args(Origin).index)
+
+
+def measured_channels(names: Iterable[str]) -> list[str]:
+    """Those of the names that a file can give, in their usual order."""
+    given = set(names)
+    return [name for name in CHANNELS if name in given] + sorted(name for name in given if name.startswith(INPUT))
+
+
+def own_channel(kind: str, name: str) -> str:
+    """The channel of a home's INPUT or EVENT of that name."""
+    return kind + re.sub(r"\W+", "_", name.casefold()).strip("_")
 
 
 def own_inputs(channels: Iterable[str]) -> list[str]:

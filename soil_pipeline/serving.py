@@ -18,7 +18,7 @@ from soil_pipeline.traces.record import make_record
 
 log = logging.getLogger(__name__)
 
-_SITE_COLUMNS = ["lat", "lon", "deployed_at", *PROPERTIES]
+_SITE_COLUMNS = ["lat", "lon", "land_cover", "timezone", "deployed_at", *PROPERTIES]
 
 
 class ServedModel:

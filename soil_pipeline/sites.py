@@ -59,6 +59,10 @@ def read_deployments(path: Path, sites: pd.DataFrame) -> pd.DataFrame:
     return deployments.drop_duplicates(["site", "deployed_at"]).sort_values(["site", "deployed_at"])
 
 
+def no_deployments() -> pd.DataFrame:
+    return pd.DataFrame(columns=DEPLOYMENT_COLUMNS)
+
+
 def refuse_unknown_sites(names: pd.Series, sites: pd.DataFrame, path: Path) -> None:
     if unknown := sorted(set(map(str, names.unique())) - set(sites["site"])):
         raise SoilError(f"{path}: site {listed(unknown)} is not in sites.csv. Add a row for it, or correct the name.")

@@ -15,6 +15,6 @@ class Section:
 def setting(default: Any, description: str, **limits: Any) -> Any:
     """A field whose description becomes its comment in soil.toml. `limits` are pydantic's, such as `ge`."""
     metadata = {"description": description, **limits}
-    if isinstance(default, dict):
+    if isinstance(default, dict | list):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, metadata=metadata)

@@ -10,6 +10,7 @@ import pandas as pd
 from soil_pipeline.channels import CHANNELS, PADDING, own_inputs
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.drivers.from_weather import Case, soil_under_weather
+from soil_pipeline.drivers.hourly import DAY, HOUR, are_daily_means, held, hourly
 from soil_pipeline.drivers.joining import join
 from soil_pipeline.drivers.sources import SOIL, DriverSource, error_channel, source_channel
 from soil_pipeline.land.gaps import fill_short_gaps, run_lengths
@@ -26,8 +27,6 @@ MOST_NEIGHBOURS = 3
 LEAST_OVERLAP = 5  # Readings that a site and its neighbour have at the same steps.
 LEAD_IN_DAYS = 60  # The land surface starts this early, where the weather allows.
 BRIEF_GAP_HOURS = 48  # Not worth a fit of the land surface.
-AIR_SWING = 5.0  # °C: half the usual daily range.
-HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 
 
 class Memo(Protocol):
@@ -123,8 +122,11 @@ class _Site:
         self.read, self.values, self.sources, self.errors = {}, {}, {}, {}
         for channel in SOIL:
             read = area.series(name, channel, self.steps)
-            if area.step < DAY and _are_daily_means(self.steps[np.isfinite(read)], self.row["lon"]):
-                self.read[channel], read = _held_for_a_day(read, DAY // area.step), np.full_like(read, np.nan)
+            if area.step < DAY and are_daily_means(self.steps[np.isfinite(read)], self.row["lon"]):
+                self.read[channel], read = (
+                    held(pd.Series(read), DAY // area.step).to_numpy(),
+                    np.full_like(read, np.nan),
+                )
             interpolated = area.bridged(read)
             self.read.setdefault(channel, read)
             self.values[channel], self.errors[channel] = read.copy(), np.zeros_like(read)
@@ -171,11 +173,11 @@ class _Site:
         table = pd.DataFrame(np.nan, hours, [*WEATHER, *SOIL], "float32")
         for channel, names in stations.items():
             for name in names:
-                hourly = _hourly(self.area.tables[name][channel].dropna(), channel, self.area.step, self.row["lon"])
-                table[channel] = table[channel].fillna(hourly.reindex(hours))
+                station = hourly(self.area.tables[name][channel], channel, self.area.step, self.row["lon"])
+                table[channel] = table[channel].fillna(station.reindex(hours))
         for channel in SOIL:
-            read = pd.Series(self.read[channel], self.steps).dropna()
-            table[channel] = _hourly(read, channel, self.area.step, self.row["lon"]).reindex(hours)
+            read = pd.Series(self.read[channel], self.steps)
+            table[channel] = hourly(read, channel, self.area.step, self.row["lon"]).reindex(hours)
         if table["t_air"].isna().all():
             return None
         cover = cover_of(self.row["land_cover"])
@@ -192,8 +194,8 @@ class _Site:
         own = [self.name] if self.area.logs(self.name, channel) else []
         return own + [name for name, _ in self.area.loggers_near(self.name, channel)]
 
-    def on_steps(self, hourly: pd.DataFrame) -> dict[str, np.ndarray]:
-        means = hourly.resample(self.area.step).mean() if self.area.step > HOUR else hourly
+    def on_steps(self, hours: pd.DataFrame) -> dict[str, np.ndarray]:
+        means = hours.resample(self.area.step).mean() if self.area.step > HOUR else hours
         return {channel: means[channel].reindex(self.steps, method="ffill").to_numpy(float) for channel in SOIL}
 
     def finished(self) -> pd.DataFrame:
@@ -227,33 +229,6 @@ class _Site:
 def _is_logged(values: pd.Series) -> bool:
     times = values.index[values.notna()]
     return len(times) >= 10 and np.median(np.diff(times.to_numpy())) <= DAY
-
-
-def _are_daily_means(times: pd.DatetimeIndex, lon: float) -> bool:
-    """A table with one row a day and no time of day has its rows near local midnight."""
-    if len(times) < 10 or np.median(np.diff(times.to_numpy())) != DAY:
-        return False
-    return bool(np.median(np.cos(2 * np.pi * (times.hour / 24 + lon / 360))) > 0.5)
-
-
-def _held_for_a_day(values: np.ndarray, steps: int) -> np.ndarray:
-    return pd.Series(values).ffill(limit=steps - 1).to_numpy() if steps > 1 else values
-
-
-def _hourly(values: pd.Series, channel: str, step: pd.Timedelta, lon: float) -> pd.Series:
-    """Readings on the step as hourly ones. A day's mean air temperature gets a usual daily cycle."""
-    if values.empty:
-        return values
-    daily = step == DAY or _are_daily_means(values.index, lon)
-    covers = max((DAY if daily else step) // HOUR, 1)
-    hours = pd.date_range(values.index[0].floor("h"), values.index[-1] + (covers - 1) * HOUR, freq="h", unit="s")
-    means = values.groupby(values.index.floor("h")).mean().reindex(hours)
-    hourly = pd.Series(_held_for_a_day(means.to_numpy(), covers), hours)
-    if channel == "precip":
-        return hourly * (HOUR / (DAY if daily else step))
-    if daily and channel == "t_air":
-        return hourly + AIR_SWING * np.cos(2 * np.pi * ((hours.hour - 14.5) / 24 + lon / 360))
-    return hourly * np.nan if daily and channel == "ssrd" else hourly  # The sun's path gives it better.
 
 
 def _digest(case: Case) -> str:

@@ -64,8 +64,8 @@ def _run_together(cases: Sequence[Case]) -> list[pd.DataFrame]:
 
 
 def _whole(case: Case) -> Past:
-    time = case.hours.index.to_numpy()
-    return Past(time[-1] + HOUR, case.lat, case.lon, time, {name: case.hours[name].to_numpy() for name in case.hours})
+    time, channels = case.hours.index.to_numpy(), {name: case.hours[name].to_numpy() for name in case.hours}
+    return Past(time[-1] + HOUR, case.lat, case.lon, time, channels, daily={})
 
 
 def _weather(case: Case, past: Past, sky: np.ndarray) -> dict[str, np.ndarray]:

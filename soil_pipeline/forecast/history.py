@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import PROPERTIES
-from soil_pipeline.land.past import HOUR, SOIL, WEATHER
-from soil_pipeline.land.sun import solar_hour, typical_cycle
+from soil_pipeline.drivers.hourly import hourly
+from soil_pipeline.land.past import SOIL, WEATHER
+from soil_pipeline.traces.align import about_trace
 from soil_pipeline.traces.record import Record
 from soil_pipeline.traces.traceset import TraceSet
 
@@ -49,12 +49,9 @@ class History:
         if not self.has(site, soil):
             soil = ERA5 if tuple(soil) == PROBES else PROBES
         table = self.record(site).reindex(columns=[*WEATHER, *soil]).set_axis([*WEATHER, *SOIL], axis=1)
-        table, minutes = table.dropna(how="all"), self.whole.settings.step_minutes
-        if minutes != 60 and len(table):
-            table["precip"] *= 60 / minutes
-            repeated = pd.concat(table.shift(hour, freq="h") for hour in range(-(-minutes // 60)))
-            table = repeated.groupby(repeated.index.floor("h")).mean()
-        return _with_daily_means_spread(table, self.rows[site]["lon"])
+        step, lon = pd.Timedelta(self.step), self.rows[site]["lon"]
+        hours = pd.DataFrame({name: hourly(table[name], name, step, lon) for name in table}, dtype="float32")
+        return hours.dropna(how="all")
 
     def pieces(self, site: str, first: np.datetime64, steps: int) -> list[dict[str, Any]]:
         """The `about` of the traces that cover these steps at a site. Each deployment starts a new one."""
@@ -63,8 +60,7 @@ class History:
         edges = [0, *((own["deployed_at"].to_numpy("datetime64[s]") - first) // self.step).clip(0, steps), steps]
         rows = (self.rows[site] | deployment for deployment in [undisturbed, *own.to_dict("records")])
         return [
-            {name: row[name] for name in ("site", "group", "lat", "lon", "deployed_at", "colonized_at", *PROPERTIES)}
-            | {"start": first + begin * self.step, "length": end - begin}
+            about_trace(row) | {"start": first + begin * self.step, "length": end - begin}
             for row, begin, end in zip(rows, edges[:-1], edges[1:], strict=True)
             if end > begin
         ]
@@ -95,19 +91,4 @@ class History:
         """Each site's last years before its start, as traces."""
         cut = {site: self.record(site).loc[at - CALIBRATION_DAYS * DAY : at - self.step] for site, at in starts.items()}
         records = {site: record for site, record in cut.items() if len(record)}
-        return replace(self.whole, tables=records).traces if records else None
-
-
-def _with_daily_means_spread(table: pd.DataFrame, lon: float) -> pd.DataFrame:
-    """A daily station's air temperature stands alone near midnight, for the day that follows. Its sunlight goes."""
-    air = table["t_air"].dropna()
-    gaps = np.diff(air.index.values) / HOUR
-    alone = air[np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[: len(air)] >= 23]
-    means = alone[np.abs(solar_hour(alone.index.values, np.array([lon]))[:, 0] - 12) > 9]
-    if means.empty:
-        return table
-    hours = (means.index.values[:, None] + np.arange(24) * HOUR).ravel()
-    spread = pd.Series(means.to_numpy().repeat(24) + typical_cycle("t_air", hours, lon), hours).groupby(level=0).last()
-    table = table.reindex(table.index.union(spread.index))
-    table.loc[spread.index, "t_air"], table.loc[means.index, "ssrd"] = spread.astype("float32"), np.nan
-    return table
+        return replace(self.whole, tables=records, only=None).traces if records else None

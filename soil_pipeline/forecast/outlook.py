@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 STEPS_AT_ONCE = 1_000_000
 QUANTILES = {"": 0.5, "_lo": 0.05, "_hi": 0.95}
 _AVERAGED = ("flux", "flux_lo", "flux_hi", "mbc", "soc")
-_NO_MOISTURE = np.float32(0.25)  # The model needs a value. A constant one has no effect once it is calibrated.
 
 
 def outlook_table(model: "FluxModel", forecast: TraceSet, history: History) -> pd.DataFrame:
@@ -54,7 +53,7 @@ def _without_unread_moisture(traces: TraceSet, known: TraceSet | None) -> tuple[
 
     def blanked(each: TraceSet) -> TraceSet:
         unread = each.per_step(np.isin(each.about["site"], list(warm - moist)))
-        moisture = np.where(unread, _NO_MOISTURE, each.channel("theta_soil"))
+        moisture = np.where(unread, np.float32("nan"), each.channel("theta_soil"))
         return replace(each, channels=each.channels | {"theta_soil": moisture})
 
     return (blanked(traces), blanked(known)) if warm - moist else (traces, known)

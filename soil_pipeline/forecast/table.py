@@ -92,7 +92,7 @@ def _rule_for(name: str) -> ColumnRule | None:
 
 
 def _known_rule(name: str) -> ColumnRule | None:
-    meaning = understand(name, "", {})
+    meaning = understand(name)
     return ColumnRule(meaning.channel, meaning.unit) if meaning and meaning.channel in (*WEATHER, *SOIL) else None
 
 

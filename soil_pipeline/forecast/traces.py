@@ -5,18 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from soil_pipeline.channels import DRIVER_SETS, InputMode
 from soil_pipeline.forecast.case import Case
 from soil_pipeline.forecast.downscaling import Downscaled, downscale_cases
 from soil_pipeline.forecast.history import ERA5, PROBES, History
 from soil_pipeline.land.past import HOUR, SOIL
+from soil_pipeline.traces.align import about_columns
 from soil_pipeline.traces.traceset import TraceSet
 
 LABELS = ("flux", "mbc", "soc")
-_TEXTS = ("trace", "site", "group", "derived")
-_TIMES = ("start", "deployed_at", "colonized_at", "forecast_start")
 
 
 def forecast_traces(cases: Sequence[Case], history: History, archive: Sequence[Case], mode: InputMode) -> TraceSet:
@@ -38,12 +36,11 @@ def forecast_traces(cases: Sequence[Case], history: History, archive: Sequence[C
             for number, piece in enumerate(pieces)
         ]
         series.append(stepped)
-    table = pd.DataFrame(rows)
-    types = dict.fromkeys(_TEXTS, object) | dict.fromkeys(_TIMES, "datetime64[s]") | {"length": int, "member": int}
+    about = about_columns(rows)
     return TraceSet(
-        {name: column.to_numpy(types.get(name, float)) for name, column in table.items()},
+        about,
         {name: np.concatenate([case[name].ravel() for case in series]) for name in series[0]},
-        np.zeros(table["length"].sum(), bool),
+        np.zeros(about["length"].sum(), bool),
         history.whole.settings.step_minutes,
         history.whole.origin,
     )

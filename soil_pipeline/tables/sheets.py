@@ -2,9 +2,11 @@
 
 import csv
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -18,7 +20,8 @@ from soil_pipeline.tables.text import TOP_ROWS, Kinds, TextFile, frame, tidy
 
 _BYTES_PER_PACKED_CELL, _BYTES_PER_TEXT_CELL = 8, 64
 # ElementTree's ParseError is a SyntaxError, and a zip that is no workbook raises KeyError.
-_UNREADABLE = (OSError, ValueError, KeyError, SyntaxError, BadZipFile, csv.Error, pa.ArrowException)
+_DAMAGED_ZIP = (BadZipFile, zlib.error, EOFError, NotImplementedError)
+_UNREADABLE = (OSError, ValueError, KeyError, SyntaxError, csv.Error, pa.ArrowException, *_DAMAGED_ZIP)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Sheet:
     # Takes the count of rows to skip and the columns' positions. Gives those columns, labelled by position and
     # indexed by row number. They are text, except in Parquet, and where a column is cleanly of its expected kind.
     body: Callable[[int, Sequence[int], Kinds], pd.DataFrame]
+    rows: Callable[[], Iterator[list[str]]]  # Every row as text, slowly. For a sample, or for rows of several kinds.
     name: str = ""
     cut_short: bool = False  # Whether the file breaks off within its last row.
 
@@ -63,7 +67,10 @@ def sheet_of(rows: list[list[str]], name: str = "") -> Sheet:
     def body(skip: int, columns: Sequence[int], kinds: Kinds) -> pd.DataFrame:
         return tidy(frame(dict(enumerate(rows[skip:], skip + 1)), columns))
 
-    return Sheet([[cell.strip() for cell in row] for row in rows[:TOP_ROWS]], body, name)
+    def trimmed() -> Iterator[list[str]]:
+        return ([cell.strip() for cell in row] for row in rows)
+
+    return Sheet(list(islice(trimmed(), TOP_ROWS)), body, trimmed, name)
 
 
 def _parquet(path: Path, max_mb: float) -> Sheet:
@@ -76,7 +83,13 @@ def _parquet(path: Path, max_mb: float) -> Sheet:
             table = file.read([names[at] for at in columns]).to_pandas(ignore_metadata=True)
         return table.set_axis(list(columns), axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
 
-    return Sheet([names], body)
+    def rows() -> Iterator[list[str]]:
+        yield names
+        with reading(path), pa.parquet.ParquetFile(path) as file:
+            for batch in file.iter_batches(TOP_ROWS):
+                yield from batch.to_pandas(ignore_metadata=True).astype("str").fillna("").to_numpy().tolist()
+
+    return Sheet([names], body, rows)
 
 
 def _workbook(path: Path, max_mb: float) -> list[Sheet]:
@@ -107,4 +120,8 @@ def _text(path: Path) -> Sheet:
         with reading(path):
             return file.body(skip, columns, kinds)
 
-    return Sheet(file.top, body, cut_short=file.breaks_off())
+    def rows() -> Iterator[list[str]]:
+        with reading(path):
+            yield from file.rows()
+
+    return Sheet(file.top, body, rows, cut_short=file.breaks_off())

@@ -1,12 +1,11 @@
 """Dated events at a site, such as a cut or tillage, as channels that say how recent the last of each kind is."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import EVENT
+from soil_pipeline.channels import EVENT, own_channel
 from soil_pipeline.errors import SoilError
 from soil_pipeline.sites import refuse_unknown_sites
 from soil_pipeline.tables import read_table, times
@@ -34,7 +33,7 @@ def read_events(path: Path, sites: pd.DataFrame) -> pd.DataFrame:
         ]
     if unmatched := table.index.difference(pairs["row"]).tolist():
         raise SoilError(f"{path}, row {unmatched[0]} names a treatment that no such site has in sites.csv. Correct it.")
-    kinds = pairs["event"].astype("str").map(lambda word: re.sub(r"\W+", "_", word.strip().casefold()))
+    kinds = pairs["event"].astype("str").map(lambda word: own_channel(EVENT, word))
     if kinds.nunique() > MOST_KINDS:
         raise SoilError(
             f"{path} has {kinds.nunique()} kinds of event, and the limit is {MOST_KINDS}. Use one word for each."
@@ -48,5 +47,5 @@ def recency(events: pd.DataFrame, steps: pd.DatetimeIndex, kinds: list[str]) -> 
     for kind in kinds:
         dates = np.sort(events.loc[events["kind"] == kind, "time"].to_numpy("datetime64[s]").view(np.int64) / 86400)
         last = np.append(-np.inf, dates)[np.searchsorted(dates, day, side="right")]
-        channels[EVENT + kind] = np.exp((last - day) / FADING_DAYS).astype(np.float32)
+        channels[kind] = np.exp((last - day) / FADING_DAYS).astype(np.float32)
     return channels

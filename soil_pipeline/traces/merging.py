@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import CHANNELS, COLLAR, READ_SHARE
+from soil_pipeline.channels import AIR_RANGE, COLLAR, READ_SHARE, measured_channels
+from soil_pipeline.sources.loggers.account import Account
 from soil_pipeline.tables.clocks import usual_spacing
 from soil_pipeline.traces.align import on_step
 from soil_pipeline.traces.quality import stuck
 
 MOST_COLLARS = 200  # More labels than this number the readings, and not the collars.
+MINUTES_BETWEEN_COLLARS, MINUTES_OF_A_ROUND = 25, 120  # At most.
 
 
 class Part(NamedTuple):
@@ -21,6 +23,11 @@ class Part(NamedTuple):
 
     rows: pd.DataFrame
     reanalysis: bool
+    remoteness: tuple[float, ...] = ()  # Of its probes: whether sites share them, and how far from the wanted depth.
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, account: Account) -> "Part":
+        return cls(rows, account.reanalysis, (account.shared, abs(account.off_depth_cm), account.off_depth_cm))
 
 
 class _Rank(NamedTuple):
@@ -29,14 +36,15 @@ class _Rank(NamedTuple):
     reanalysis: bool
     coarse: bool  # Its readings are longer than the step, like a logger's daily table.
     chamber: bool  # Its probes came with fluxes. A logger's lie undisturbed.
+    remoteness: tuple[float, ...]
 
 
 def merged_by_site(files: Iterable[Part], step_minutes: int) -> dict[str, pd.DataFrame]:
     """For tables that may each hold several sites."""
     parts = defaultdict(list)
-    for table, reanalysis in files:
-        for site, rows in table.groupby("site"):
-            parts[str(site)].append(Part(rows, reanalysis))
+    for file in files:
+        for site, rows in file.rows.groupby("site"):
+            parts[str(site)].append(file._replace(rows=rows))
     tables = {site: merged(parts[site], step_minutes) for site in sorted(parts)}
     return {site: table for site, table in tables.items() if len(table)}
 
@@ -44,27 +52,43 @@ def merged_by_site(files: Iterable[Part], step_minutes: int) -> dict[str, pd.Dat
 def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
     """The site's readings, as `on_step` gives it. Ports weigh the same, and overlapping downloads count once."""
     downloads: dict[tuple[_Rank, str, int], list[pd.DataFrame]] = defaultdict(list)
-    for rows, reanalysis in parts:
+    for rows, reanalysis, remoteness in parts:
         chamber = "flux" in rows and bool(rows["flux"].notna().any())
         for port, series in _ports(rows):
             spacing, regular = usual_spacing(series["time"].to_numpy())
-            rank = _Rank(reanalysis, regular and not chamber and spacing > 60 * step_minutes, chamber)
+            coarse = not chamber and (AIR_RANGE in series or (regular and spacing > 60 * step_minutes))
+            rank = _Rank(reanalysis, coarse, chamber, () if chamber else remoteness)
             # Rain by the hour and by the quarter hour are two accounts of the same rain.
             downloads[rank, port, spacing if regular and "precip" in series else 0].append(series)
     collars = {port for rank, port, _ in downloads if port and rank.chamber}
     collars = collars if 1 < len(collars) <= MOST_COLLARS else set()
+    joined = {key: _joined(tables) for key, tables in sorted(downloads.items(), key=lambda item: item[0])}
+    middles = _middles_of_rounds([rows.dropna(subset="flux")["time"] for rows in joined.values() if "flux" in rows])
     ranked: dict[_Rank, list[pd.DataFrame]] = defaultdict(list)
-    for (rank, port, _), tables in sorted(downloads.items(), key=lambda item: item[0]):
-        table = on_step(_joined(tables), step_minutes)
-        ranked[rank].append(
-            table.assign(**{COLLAR + port: table["flux"]}) if port in collars and "flux" in table else table
-        )
+    for (rank, port, _), rows in joined.items():
+        table = on_step(_with_rounds_whole(rows, middles) if rank.chamber else rows, step_minutes)
+        if port in collars and "flux" in table:
+            table[COLLAR + port] = table["flux"]
+        ranked[rank].append(table)
     means = [pd.concat(ports).groupby("time").mean() if ports[1:] else ports[0] for ports in ranked.values()]
     record = reduce(pd.DataFrame.combine_first, means)
-    return record[
-        [name for name in (*CHANNELS, COLLAR, READ_SHARE) if name in record]
-        + sorted(name for name in record if name.startswith(COLLAR) and record[name].notna().any())
-    ].astype("float32")
+    of_collars = sorted(name for name in record if name.startswith(COLLAR) and record[name].notna().any())
+    return record.filter([*measured_channels(record), READ_SHARE, *of_collars]).astype("float32")
+
+
+def _middles_of_rounds(flux_times: list[pd.Series]) -> pd.Series:
+    """By the time of each reading that belongs to a round of collars: that of the round's middle reading."""
+    times = np.unique(np.concatenate([np.empty(0, "datetime64[s]"), *flux_times]))
+    seconds = times.view(np.int64)
+    firsts = np.flatnonzero(np.diff(seconds, prepend=-np.inf) > 60 * MINUTES_BETWEEN_COLLARS)
+    counts = np.diff(firsts, append=len(times))
+    is_round = (counts > 1) & (seconds[firsts + counts - 1] - seconds[firsts] <= 60 * MINUTES_OF_A_ROUND)
+    return pd.Series(np.repeat(times[firsts + counts // 2], counts), times)[np.repeat(is_round, counts)]
+
+
+def _with_rounds_whole(rows: pd.DataFrame, middles: pd.Series) -> pd.DataFrame:
+    """A round is one visit, however its minutes fall on the clock. So all of it goes to one step."""
+    return rows.assign(time=rows["time"].map(middles).fillna(rows["time"])) if len(middles) else rows
 
 
 def _ports(rows: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:

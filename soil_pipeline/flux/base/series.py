@@ -13,10 +13,10 @@ from soil_pipeline.flux.base.model import square_of
 from soil_pipeline.flux.calibration.conditions import Climate, conditions_of
 from soil_pipeline.flux.calibration.terms import term_table
 from soil_pipeline.land_cover import cover_of
-from soil_pipeline.sites import check_sites, read_deployments
+from soil_pipeline.sites import check_sites, no_deployments
 from soil_pipeline.traces.align import on_step
 from soil_pipeline.traces.record import make_record
-from soil_pipeline.traces.traceset import TraceSet
+from soil_pipeline.traces.traceset import TraceSet, concatenate
 
 DAYTIME = (9, 16)  # The hours of the sun in which people visit.
 PLAUSIBLE_TOTAL = (50, 4000)  # g C/m²
@@ -75,12 +75,9 @@ def annual_totals(data: Path) -> pd.DataFrame:
 
 def traces_of(sites: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> TraceSet:
     """Each site by itself, so that none borrows a neighbour's drivers."""
-    from soil_pipeline.traces.traceset import concatenate
-
-    deployments = read_deployments(Path("no deployments"), sites)
     return concatenate(
         [
-            make_record(sites[sites["site"] == site], deployments, [{site: table}], DataSettings()).traces
+            make_record(sites[sites["site"] == site], no_deployments(), [{site: table}], DataSettings()).traces
             for site, table in sorted(tables.items())
         ]
     )

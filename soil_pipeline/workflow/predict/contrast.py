@@ -101,10 +101,8 @@ def contrast_of(
 
 def _starts(sites: pd.DataFrame) -> pd.Series:
     """Each site's treatment's first local day, if any of its plots has one."""
-    days = [
-        local_days(np.array([row.treatment_start], "datetime64[s]"), 0, zone_of(row.timezone))[0]
-        for row in sites.itertuples()
-    ]
+    starts = zip(sites["treatment_start"].to_numpy("datetime64[s]"), sites["timezone"], strict=True)
+    days = [start if np.isnat(start) else local_days(np.array([start]), 0, zone_of(zone))[0] for start, zone in starts]
     by_treatment = pd.Series(days, sites.index).groupby(sites["treatment"])
     if len(unclear := (dates := by_treatment.nunique()).index[dates > 1]):
         raise SoilError(

@@ -17,7 +17,7 @@ from soil_pipeline.workflow.model.champion import load_champion
 from soil_pipeline.workflow.predict.question import Question
 from soil_pipeline.workflow.record.assembly import field_readings, home_record
 from soil_pipeline.workflow.record.inbox import read_inbox
-from soil_pipeline.workflow.record.site_readings import file_readings, frame_readings
+from soil_pipeline.workflow.record.site_readings import as_file, file_readings
 
 if TYPE_CHECKING:
     from soil_pipeline.flux.calibration.estimate import Estimate
@@ -36,14 +36,15 @@ def predict(
     A site's flux readings, in the files or the inbox, calibrate it. `site` is for files without a site column. A
     DataFrame may stand for the files. The table is also written to `out`, if that is given.
     """
-    named = [] if isinstance(files, pd.DataFrame) else [files] if isinstance(files, str | os.PathLike) else files
-    paths = [Path(file).expanduser() for file in named]
+    if isinstance(files, pd.DataFrame):
+        with as_file(files) as path:
+            return predict(path, home, site, out)
+    paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
     target = output_path(out, home := Home.open(home), paths)
     model = load_champion(home)
     home = home.on_step(model.step_minutes)
-    given = frame_readings(home, files, site) if isinstance(files, pd.DataFrame) else file_readings(home, paths, site)
-    if not given:
-        raise SoilError(f"{listed(paths) or 'The table'} has no usable reading. Look at it with `inspect`.")
+    if not (given := file_readings(home, paths, site)):
+        raise SoilError(f"{listed(paths)} has no usable reading. Look at it with `inspect`.")
     record, known = home_record(home, inbox := read_inbox(home), over=given), None
     record.caveats.tell()
     if _contradicts(given, field_readings(home, inbox, given), drivers_of(model.settings.input_mode)):

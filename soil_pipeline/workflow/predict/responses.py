@@ -58,19 +58,8 @@ def scenario(
     `chart`, if those are given.
     """
     target, chart_path = output_path(out, home := Home.open(home)), output_path(chart, home, endings=CHART_ENDINGS)
-    if not (abs(warming) <= MOST_WARMING and abs(wetting) <= MOST_WETTING):
-        raise SoilError(
-            f"--warming may be up to {MOST_WARMING} °C and --wetting {MOST_WETTING} m³/m³, either way. 5% is 0.05."
-        )
-    if not warming and not wetting:
-        raise SoilError("A scenario needs a change. Give --warming in °C, or --wetting in m³/m³, or both.")
     first, last = period_of(start, end)
     table = scenario_of(Question.of(home), warming, wetting, first, last)
-    if len(outside := table[table["outside"] != ""]):
-        log.warning(
-            "The scenario lies outside all that the site has had: %s.",
-            listed(outside["site"] + ": " + outside["outside"]),
-        )
     save_chart(chart_path, lambda kind: scenario_figure.as_file(kind, table))
     return saved(table, target)
 
@@ -80,6 +69,12 @@ def scenario_of(
 ) -> pd.DataFrame:
     from soil_pipeline.flux.experiments.scenario import scenario_row
 
+    if not (abs(warming) <= MOST_WARMING and abs(wetting) <= MOST_WETTING):
+        raise SoilError(
+            f"--warming may be up to {MOST_WARMING} °C and --wetting {MOST_WETTING} m³/m³, either way. 5% is 0.05."
+        )
+    if not warming and not wetting:
+        raise SoilError("A scenario needs a change. Give --warming in °C, or --wetting in m³/m³, or both.")
     model = question.model
 
     def row_of(_: str, estimate: "Estimate") -> dict[str, object] | None:
@@ -89,4 +84,10 @@ def scenario_of(
 
     if not (rows := [{"site": site} | row for site, row in question.of_each_site(row_of).items() if row]):
         raise question.no_such_days()
-    return question.labelled(pd.DataFrame(rows).assign(warming=warming, wetting=wetting))
+    table = pd.DataFrame(rows).assign(warming=warming, wetting=wetting)
+    if len(outside := table[table["outside"] != ""]):
+        log.warning(
+            "The scenario lies outside all that the site has had: %s.",
+            listed(outside["site"] + ": " + outside["outside"]),
+        )
+    return question.labelled(table)

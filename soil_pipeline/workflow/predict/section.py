@@ -1,12 +1,13 @@
 import pandas as pd
 
-from soil_pipeline.flux.validation.visits import MOST_SITES, visit_scores
+from soil_pipeline.flux.validation.visits import visit_scores
 from soil_pipeline.home import Home
 from soil_pipeline.reports.drawing import FLUX_UNIT
 from soil_pipeline.reports.page import Section
 from soil_pipeline.reports.series_figures import filled_series
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.predict.series import Series
+from soil_pipeline.workflow.predict.site_series import MOST_SITES_WITH_VISITS
 
 MOST_PLOTTED_SITES = 6
 MOST_TOTALS = 300
@@ -34,7 +35,9 @@ def _flux(series: Series) -> Section:
         f"{len(shown)} of {len(sites)} sites, and predictions.parquet has all. 'outside' names the inputs that lie "
         "outside what the model was trained on: trust such a site only as far as its own readings go."
     )
-    return Section("Flux", [text, filled_series(series.table("predictions", shown)), sites.drop(columns="packaged")])
+    return Section(
+        "Flux", [text, filled_series(series.table("predictions", shown)), sites[["site", "readings", "outside"]]]
+    )
 
 
 def _totals(totals: pd.DataFrame) -> Section:
@@ -51,6 +54,6 @@ def _visits(visits: pd.DataFrame) -> Section:
     text = (
         f"Each visit's readings, predicted from the site's other visits. RMSE is in {FLUX_UNIT}. 'rmse_of_mean' is "
         "that of the other readings' mean, and 'in_interval' the share inside the 90% interval. It is done for up "
-        f"to {MOST_SITES} sites that were read on few days. visits.csv has each reading."
+        f"to {MOST_SITES_WITH_VISITS} sites that were read on few days. visits.csv has each reading."
     )
     return Section("Leave one visit out", [text, visit_scores(visits)])

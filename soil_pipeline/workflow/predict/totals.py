@@ -36,8 +36,6 @@ def totals(
     Days are local. The readings are those in the inbox now. The table is also written to `out`, if that is given.
     """
     target = output_path(out, home := Home.open(home))
-    if by not in get_args(Period):
-        raise SoilError(f"Totals cannot be given by '{by}'. Choose from {listed(get_args(Period))}.")
     first, last = period_of(start, end)
     if by_collar:
         table = _by_collar(home, by, first, last)
@@ -46,21 +44,25 @@ def totals(
     sites = load_sites(home)
     if len(zoneless := sites.loc[sites["timezone"].isna() & sites["site"].isin(table["site"]), "site"]):
         log.info("Site %s has no timezone in sites.csv, so its days are UTC days.", listed(zoneless))
-    tell_partial(table)
     return saved(table, target)
 
 
 def totals_of(question: Question, by: Period, first: np.datetime64 | None, last: np.datetime64 | None) -> pd.DataFrame:
-    return question.labelled(_sums(question, by, first, last).totals(by, first, last))
+    return with_partial_told(question.labelled(_sums(question, by, first, last).totals(by, first, last)))
 
 
-def tell_partial(table: pd.DataFrame) -> None:
+def with_partial_told(table: pd.DataFrame) -> pd.DataFrame:
     if len(partial := table[table["partial"]]):
         spans = partial["site"] + " " + partial["period"] + ": " + partial["from"] + " to " + partial["to"]
-        log.warning("Some totals hold only the part of their period that the record spans: %s.", listed(spans, 4))
+        log.warning(
+            "Some totals hold only the part of their period that the record spans: %s.", listed(spans.unique(), 4)
+        )
+    return table
 
 
 def _sums(question: Question, by: Period, first: np.datetime64 | None, last: np.datetime64 | None) -> Sums:
+    if by not in get_args(Period):
+        raise SoilError(f"Totals cannot be given by '{by}'. Choose from {listed(get_args(Period))}.")
     unit = "D" if by == "day" else "M"
     sums = Sums.joined(list(question.of_each_site(lambda _, estimate: Sums.of(estimate, unit, first, last)).values()))
     if sums.cells.empty:
@@ -73,7 +75,7 @@ def _from_stored_months(
 ) -> pd.DataFrame | None:
     """What the asset `predictions` stored, if nothing has changed since and the period is of whole months."""
     edges = [day for day in (first, None if last is None else last + np.timedelta64(1, "D")) if day is not None]
-    if by == "day" or any(day.astype("datetime64[M]") != day for day in edges):
+    if by not in ("month", "year", "all") or any(day.astype("datetime64[M]") != day for day in edges):
         return None
     version = champion_version(home, Tracker(home))
     if not is_up_to_date(home, read_inbox(home)) or not (series := Series.of(home, version)).exists:
@@ -84,7 +86,7 @@ def _from_stored_months(
         return None
     caveats.tell()
     tell_limits(sites)
-    return caveats.marked(sums.totals(by, first, last).assign(origin=sites["origin"].iloc[0]))
+    return with_partial_told(caveats.marked(sums.totals(by, first, last).assign(origin=sites["origin"].iloc[0])))
 
 
 def _by_collar(home: Home, by: Period, first: np.datetime64 | None, last: np.datetime64 | None) -> pd.DataFrame:
@@ -105,4 +107,4 @@ def _by_collar(home: Home, by: Period, first: np.datetime64 | None, last: np.dat
             own = Sums(cells.assign(total=level * cells["total"]), level * draws * np.exp(error * errors))
             tables.append(own.totals(by, first, last))
             tables[-1].insert(1, "collar", collar)
-    return question.labelled(pd.concat(tables, ignore_index=True))
+    return with_partial_told(question.labelled(pd.concat(tables, ignore_index=True)))

@@ -2,14 +2,19 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
+from soil_pipeline.sources.loggers.account import reasons
+from soil_pipeline.sources.loggers.request import Request
 from soil_pipeline.storage import keep_if_whole
-from soil_pipeline.traces.intake import ERA5, reasons, take_in
+from soil_pipeline.traces.intake import take_in
 from soil_pipeline.traces.merging import Part, merged, merged_by_site
 from soil_pipeline.traces.record import Tables
 from soil_pipeline.workflow.record.inbox import Inbox, InboxFile, read_inbox, request_for
@@ -44,13 +49,33 @@ def site_folders(home: Home, inbox: Inbox) -> list[Path]:
 
 def file_readings(home: Home, paths: Iterable[Path], site: str | None) -> Tables:
     """The same for files from anywhere, where a bad one is an error. `site` is for those that name none."""
-    sites, parts = load_sites(home), []
-    for path in paths:
-        table, account = take_in(request_for(home, path, sites, site))
-        if account.masked or account.left_out:
-            log.info("%s: %s", path, " ".join([account.counts, *account.doubts]))
-        parts.append(Part(table, account.format == ERA5))
-    return merged_by_site(parts, home.settings.data.step_minutes)
+    sites = load_sites(home)
+    return requested_readings([request_for(home, path, sites, site) for path in paths], home.settings.data.step_minutes)
+
+
+def requested_readings(requests: Iterable[Request], step_minutes: int) -> Tables:
+    parts = []
+    for request in requests:
+        table, account = take_in(request)
+        if account.masked or account.left_out or account.doubts:
+            log.info("%s: %s", request.name, " ".join([account.counts, *account.doubts]))
+        parts.append(Part.of(table, account))
+    return merged_by_site(parts, step_minutes)
+
+
+@contextmanager
+def as_file(frame: pd.DataFrame) -> Iterator[Path]:
+    """Lets a DataFrame be read as any table is, with its columns' names, units and collars."""
+    frame = (
+        frame.reset_index(names="time") if isinstance(frame.index, pd.DatetimeIndex) and "time" not in frame else frame
+    )
+    frame = frame.astype(dict.fromkeys(frame.columns[frame.dtypes == "object"], "str")).rename(columns=str)
+    with TemporaryDirectory() as folder:
+        frame.to_parquet(path := Path(folder, "DataFrame.parquet"), index=False)
+        try:
+            yield path
+        except SoilError as error:
+            raise SoilError(str(error).replace(str(path), "The DataFrame")) from None
 
 
 def _files_by_site(inbox: Inbox) -> dict[str, list[InboxFile]]:
@@ -69,9 +94,7 @@ def _folder(home: Home, site: str, files: list[InboxFile]) -> Path:
 
 def _merged(home: Home, site: str, files: list[InboxFile]) -> pd.DataFrame:
     def write(draft: Path) -> None:
-        parts = (
-            Part(file.rows(home, site), file.account is not None and file.account.format == ERA5) for file in files
-        )
+        parts = (Part.of(file.rows(home, site), file.account) for file in files if file.account)
         merged(parts, home.settings.data.step_minutes).reset_index().to_feather(
             draft / _TABLE, compression="uncompressed"
         )
