@@ -22,31 +22,46 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         soilformer,
         sources,
         traces,
+        trials,
         validation,
+        versions,
     )
 
-_PARTS = (
-    sites,
-    sources,
-    soilformer,
-    readings,
-    traces,
-    model,
-    champion,
-    predictions,
-    validation,
-    ablations,
-    forecast,
-    automation,
-)
+_PARTS = (sites, sources, soilformer, readings, traces, model, champion, predictions, validation, ablations, trials)
+# The report shows these, and every asset that nothing else reads.
+_REPORTED = {"soilformer", "traces", "champion", "random_split", "loyo_fold", "loso_fold"}
 
 
 def build_definitions(home: Home) -> dg.Definitions:
-    """The graph that the home's settings call for. Building it reads no data."""
-    shared = dg.Definitions(resources={"home": runs.home_resource(home)}, executor=dg.in_process_executor)
-    graph = dg.Definitions.merge(shared, *(runs.explained(part.build(home.settings)) for part in _PARTS))
-    results = dg.AssetSelection.all().sinks().resolve(graph.resolve_asset_graph())
-    return dg.Definitions.merge(graph, runs.explained(report.build(results)))
+    """The graph that the home's settings call for. Building it lists forecasts/, and reads no data."""
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        return _definitions(home)
+
+
+def _definitions(home: Home) -> dg.Definitions:
+    parts = [*_PARTS, forecast] if forecast.has_forecasts(home) else _PARTS
+    graph = dg.Definitions.merge(*(part.build(home.settings) for part in parts))
+    specs = [spec for asset in _assets(graph) for spec in asset.specs if spec.key != readings.refused_files.key]
+    read = {dep.asset_key for spec in specs for dep in spec.deps}
+    reported = [spec.key for spec in specs if spec.key not in read or spec.key.to_user_string() in _REPORTED]
+    graph = dg.Definitions.merge(graph, report.build(reported), automation.build(home))
+    assets = [
+        asset.map_asset_specs(lambda spec: versions.versioned(spec, home.settings)).with_hooks({runs.explain_mistake})
+        for asset in _assets(graph)
+    ]
+    return dg.Definitions(
+        assets,
+        graph.schedules,
+        graph.sensors,
+        graph.jobs,
+        resources={"home": runs.home_resource(home)},
+        executor=dg.in_process_executor,
+        asset_checks=graph.asset_checks,
+    )
+
+
+def _assets(definitions: dg.Definitions) -> list[dg.AssetsDefinition]:
+    return [asset for asset in definitions.assets or () if isinstance(asset, dg.AssetsDefinition)]
 
 
 @dg.definitions

@@ -3,17 +3,17 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from filelock import FileLock, Timeout
 
 from soil_pipeline.config import Settings
-from soil_pipeline.config.file import Tables, read_settings
+from soil_pipeline.config.file import Tables, check_settings, read_settings
 from soil_pipeline.errors import SoilError
 
 log = logging.getLogger(__name__)
@@ -54,10 +54,12 @@ class Home:
                 f"{root} is not a home: it has no {SETTINGS_FILE}. "
                 "Name one with --home, or make one with `soil-pipeline init DIR`."
             )
-        settings = read_settings(root / SETTINGS_FILE, _over_environment(overrides or {}))
-        own = asdict(read_settings(root / SETTINGS_FILE, _over_environment({})).model if overrides else settings.model)
-        changed = [f"{name}={value}" for name, value in asdict(settings.model).items() if value != own[name]]
-        return cls(root, settings, " ".join(changed))
+        return cls(root, read_settings(root / SETTINGS_FILE, _over_environment(overrides or {})))
+
+    def trying(self, values: Mapping[str, Any]) -> "Home":
+        """The home with these model settings, for one run."""
+        model = check_settings({"model": asdict(self.settings.model) | dict(values)}, "This run's settings").model
+        return replace(self, settings=replace(self.settings, model=model), trial=model.apart_from(self.settings.model))
 
     def on_step(self, minutes: int) -> "Home":
         """The home as a model with that time step needs it."""

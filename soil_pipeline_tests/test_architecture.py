@@ -11,7 +11,7 @@ PACKAGE = Path(soil_pipeline.__file__).parent
 # From the top down. A module imports from its own line and the lines below.
 LAYERS = [
     "__main__ cli",
-    "runner ui_servers",
+    "runner ui_servers report_server",
     "definitions",
     "defs",
     "workflow serving",

@@ -17,7 +17,7 @@ def ui(
     home: HomeOption = None,
     port: Annotated[int | None, typer.Option(help="The port of Dagster's UI. Overrides soil.toml.")] = None,
 ) -> None:
-    """Start Dagster's and MLflow's web interfaces, and watch the inbox."""
+    """Serve Dagster, MLflow and the report, and keep the home up to date."""
     soil_pipeline.ui(home, port)
 
 
@@ -35,6 +35,5 @@ def compare(
 
 @app.command()
 def promote(version: Annotated[str, typer.Argument(help=_VERSION)], home: HomeOption = None) -> None:
-    """Make a model version the champion."""
+    """Make a model version the champion, and renew the results with it."""
     typer.echo(f"The champion is version {soil_pipeline.promote(version, home)}.")
-    typer.echo("`soil-pipeline run` brings the files in reports/ up to date with it.", err=True)

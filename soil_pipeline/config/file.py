@@ -24,10 +24,14 @@ def read_settings(path: Path, overrides: Tables | None = None) -> Settings:
         raise SoilError(f"{path} is not valid TOML: {error}. Correct that line.") from error
     for name, values in (overrides or {}).items():
         tables[name] = {**tables.get(name, {}), **values}
+    return check_settings(tables, str(path))
+
+
+def check_settings(tables: Tables, source: str) -> Settings:
     try:
         return TypeAdapter(Settings).validate_python(tables)
     except ValidationError as error:
-        raise SoilError(f"{path}: " + " ".join(map(_explain, error.errors()))) from error
+        raise SoilError(f"{source}: " + " ".join(map(_explain, error.errors()))) from error
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from soil_pipeline.channels import InputMode
 from soil_pipeline.config.section import Section, setting
@@ -10,6 +10,8 @@ class ModelSettings(Section):
 
     input_mode: InputMode = setting("sensor", "Which channels drive the network.")
     season: bool = setting(False, "Add season and solar hour to the inputs.")
+    width: int = setting(64, "Units in each layer of the LSTM.", ge=4, le=1024)
+    depth: int = setting(2, "Layers of the LSTM.", ge=1, le=8)
     attention: bool = setting(True, "Attend over the recent past.")
     attention_hours: int = setting(24, "How far back attention looks.", ge=1, le=336)
     static_inputs: bool = setting(True, "Use soil properties, mbc_init and ra_fraction where known.")
@@ -21,3 +23,7 @@ class ModelSettings(Section):
     biomass_weight: float = setting(0.05, "Weight of the microbial biomass loss.", ge=0)
     soc_weight: float = setting(0.01, "Weight of the soil organic carbon loss.", ge=0)
     seed: int = setting(0, "Fixes the splits, the first weights and the order of the data.", ge=0)
+
+    def apart_from(self, other: "ModelSettings") -> str:
+        """The settings in which these differ, like `width=32 attention=False`."""
+        return " ".join(f"{name}={value}" for name, value in asdict(self).items() if value != getattr(other, name))

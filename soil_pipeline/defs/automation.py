@@ -1,66 +1,136 @@
-"""Reads new files as they arrive, and retrains on a schedule."""
+"""Keeps a home up to date: a sensor reads new files and finishes what is out of date, and a schedule retrains."""
 
-from collections import defaultdict
-from contextlib import suppress
-from functools import lru_cache
+import json
+import time
+from collections.abc import Callable, Collection
+from itertools import takewhile
 from pathlib import Path
 
 import dagster as dg
 
-from soil_pipeline.config import Settings
-from soil_pipeline.defs.partitions import SITES, as_key, register_sites, spanning
-from soil_pipeline.defs.upkeep import killed_runs, late_partitions
-from soil_pipeline.defs.watching import POLL_SECONDS, settled_changes
+from soil_pipeline.defs.partitions import register_folds, register_sites
+from soil_pipeline.defs.plan import AssetGraph, Launch, next_launch, training_assets, without_training
+from soil_pipeline.defs.runs import fail_killed_runs, is_busy, is_trial
+from soil_pipeline.defs.staleness import NEW_VERSION, Staleness
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import SETTINGS_FILE, Home
-from soil_pipeline.storage import fingerprint, stamp
-from soil_pipeline.workflow.record.cosore import present_cosore
+from soil_pipeline.storage import fingerprint
+from soil_pipeline.workflow.inputs import everything, inputs_of
 from soil_pipeline.workflow.record.inbox import inbox_files
-from soil_pipeline.workflow.record.site_table import load_sites, site_files
 from soil_pipeline.workflow.record.trace_store import has_traces
 
-# Beside these two, a stamp is named by its site's partition key, which has no bare brackets.
-_EVERY_SITE, _NO_SITE = "[every site]", "[no site]"
-_INPUTS_TAG = "soil/inputs"
+POLL_SECONDS = 5
+FIRST_RETRY_SECONDS = 60
+MOST_DOUBLINGS = 10  # So the longest wait is 17 hours.
+
+_MODEL = dg.AssetKey("flux_model")
+_STATE_TAG = "soil/state"
+_ENDED_BADLY = (dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
 _NO_DATA = dg.SkipReason("The inbox is empty, and no traces have been built.")
+_UP_TO_DATE = dg.SkipReason("Nothing is due. A model of older data waits for the schedule.")
 
-_READING = dg.AssetSelection.assets("traces").upstream()
-_PREDICTIONS = dg.AssetSelection.assets("predictions")
-_RETRAINING = _READING | dg.AssetSelection.assets("flux_model").downstream()
+Tick = dg.RunRequest | dg.SkipReason
 
-read_inbox = dg.define_asset_job(
-    "read_inbox", _READING | _PREDICTIONS, description="Reads new files, and predicts with the present champion."
-)
 retrain = dg.define_asset_job(
-    "retrain", _RETRAINING, description="Reads new files, trains a model, and lets it challenge the champion."
+    "retrain",
+    dg.AssetSelection.assets(_MODEL).downstream(),
+    description="Trains on the present traces, lets that model challenge the champion, and renews the results.",
 )
 
 
-@dg.sensor(
-    jobs=[read_inbox, retrain], minimum_interval_seconds=POLL_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING
-)
-def new_files(context: dg.SensorEvaluationContext, home: dg.ResourceParam[Home]) -> dg.RunRequest | dg.SkipReason:
-    """Launches one run for the sites whose files or rows of sites.csv are new, changed or gone."""
-    context.instance.add_dynamic_partitions(str(SITES.name), list(_site_rows(home)))
-    stamps = _input_stamps(home)
-    if isinstance(changed := settled_changes(context, home, stamps), dg.SkipReason):
-        return changed
+def sense(context: dg.SensorEvaluationContext, home: Home) -> Tick:
+    """The cursor holds the inputs' stamp, since when it has been so, and the state in which nothing was due."""
+    instance, graph = context.instance, _graph(context)
+    cursor, now = json.loads(context.cursor or "{}"), everything(home)
+    if cursor.get("inputs") != now:
+        cursor = {"inputs": now, "since": time.time()}
+        context.update_cursor(json.dumps(cursor))
+        _register_partitions(instance, home)
     if not _has_data(home):
         return _NO_DATA
-    if home.settings.automation.retrain_on_arrival:
-        return _request(context, home, retrain.name, _RETRAINING, changed, stamps)
-    has_champion = context.instance.get_latest_materialization_event(dg.AssetKey("champion"))
-    return _request(context, home, read_inbox.name, read_inbox.selection if has_champion else _READING, changed, stamps)
+    if time.time() - cursor["since"] < home.settings.automation.quiet_seconds:
+        return dg.SkipReason("Files have changed. They are read once they stop changing.")
+    if is_busy(instance):
+        return dg.SkipReason("A run or a backfill is under way. Whatever is due follows it.")
+    state = fingerprint(now, inputs_of(home, "champion"))
+    idle = fingerprint(state, [run.run_id for run in instance.get_runs(limit=1)])
+    if cursor.get("idle") == idle:
+        return _UP_TO_DATE
+    if (launch := _due(Staleness(instance, home), graph)) is None:
+        context.update_cursor(json.dumps(cursor | {"idle": idle}))
+        return _UP_TO_DATE
+    return _why_not_again(instance, launch, state, cursor["since"]) or _request(context, launch, state)
 
 
-def retraining(context: dg.ScheduleEvaluationContext, home: dg.ResourceParam[Home]) -> dg.RunRequest | dg.SkipReason:
+def retrain_if_due(context: dg.ScheduleEvaluationContext, home: Home) -> Tick:
     if not _has_data(home):
         return _NO_DATA
-    stamps = _input_stamps(home)
-    read = dg.RunsFilter(statuses=[dg.DagsterRunStatus.SUCCESS], tags={_INPUTS_TAG: fingerprint(stamps)})
-    if context.instance.get_runs_count(read) and _model_is_current(context.instance):
-        return dg.SkipReason("The data have not changed since the last training.")
-    return _request(context, home, retrain.name, _RETRAINING, [_EVERY_SITE], stamps)
+    graph = _graph(context)
+    wanted = graph.materializable_asset_keys - (training_assets(graph) - {_MODEL}) - {dg.AssetKey("refused_files")}
+    if (launch := next_launch(Staleness(context.instance, home), graph, wanted)) is None:
+        return dg.SkipReason("Neither the data nor the settings have changed since the last training.")
+    return _request(context, launch)
+
+
+def _due(staleness: Staleness, graph: AssetGraph) -> Launch | None:
+    """First the results, with a new model if that is not to wait. Validation follows once the model is current."""
+    validation = training_assets(graph) - {_MODEL}
+    stale_model = staleness.causes(graph.get(_MODEL)).get(None, [])
+    trains_now = (
+        staleness.home.settings.automation.retrain_on_arrival
+        or NEW_VERSION in stale_model
+        or _training_was_cut_short(staleness)
+    )
+    results = graph.materializable_asset_keys - validation if trains_now else without_training(staleness, graph)
+    if (launch := next_launch(staleness, graph, results)) or stale_model:
+        return launch
+    return next_launch(staleness, graph, results | set(filter(staleness.latest, validation)))
+
+
+def _training_was_cut_short(staleness: Staleness) -> bool:
+    made = staleness.latest(_MODEL)
+    for record in staleness.instance.get_asset_records([_MODEL]):
+        last = staleness.instance.get_run_by_id(record.asset_entry.last_run_id or "")
+        if last and last.status in _ENDED_BADLY and not is_trial(last):
+            return made is None or made.run_id != last.run_id
+    return False
+
+
+def _why_not_again(instance: dg.DagsterInstance, launch: Launch, state: str, changed_at: float) -> dg.SkipReason | None:
+    """After a run that failed or was stopped, the pause doubles each time, until an input changes."""
+    recent = instance.get_run_records(limit=3 * MOST_DOUBLINGS)
+    if recent and (last := recent[0].dagster_run).is_success and _tags(launch, state).items() <= last.tags.items():
+        return dg.SkipReason(f"Run {last.run_id[:8]} left the same work due. Press Reload definitions.")
+    tries = [record for record in recent if _overlap(record.dagster_run, launch.assets)]
+    failed = list(takewhile(lambda record: record.dagster_run.status in _ENDED_BADLY, tries))
+    if failed := [record for record in failed if record.create_timestamp.timestamp() > changed_at]:
+        pause = FIRST_RETRY_SECONDS * 2 ** min(len(failed) - 1, MOST_DOUBLINGS)
+        if (left := (failed[0].end_time or 0) + pause - time.time()) > 0:
+            return dg.SkipReason(
+                f"Run {failed[0].dagster_run.run_id[:8]} failed or was stopped. Its work is tried again in "
+                f"{-(-left // 60):.0f} min, or as soon as a file changes."
+            )
+    return None
+
+
+def _overlap(run: dg.DagsterRun, assets: Collection[dg.AssetKey]) -> bool:
+    return not is_trial(run) and (run.asset_selection is None or not run.asset_selection.isdisjoint(assets))
+
+
+def _tags(launch: Launch, state: str) -> dict[str, str]:
+    return launch.tags | {_STATE_TAG: fingerprint(state, launch.assets)}
+
+
+def _request(
+    context: dg.SensorEvaluationContext | dg.ScheduleEvaluationContext, launch: Launch, state: str = ""
+) -> Tick:
+    context.log.info("What has changed: %s.", ", ".join(launch.causes))
+    return dg.RunRequest(asset_selection=launch.assets, tags=_tags(launch, state))
+
+
+def _graph(context: dg.SensorEvaluationContext | dg.ScheduleEvaluationContext) -> AssetGraph:
+    assert context.repository_def
+    return context.repository_def.asset_graph
 
 
 def _has_data(home: Home) -> bool:
@@ -68,72 +138,48 @@ def _has_data(home: Home) -> bool:
     return has_traces(home) or bool(inbox_files(home))
 
 
-def _input_stamps(home: Home) -> dict[str, str]:
-    """A stamp for what each site's readings depend on, and two for the rest."""
-    rows, files = _site_rows(home), defaultdict[str, list[Path]](list)
-    files |= {_EVERY_SITE: [home.root / SETTINGS_FILE], _NO_SITE: [*site_files(home), home.deployment_table]}
-    folders = {key.casefold(): key for key in rows}
-    for path in inbox_files(home):
-        files[folders.get(as_key(path.relative_to(home.inbox).parts[0]).casefold(), _EVERY_SITE)].append(path)
-    return {name: fingerprint(stamp(*files[name]), rows.get(name)) for name in {*files, *rows}}
+def _register_partitions(instance: dg.DagsterInstance, home: Home) -> None:
+    """So that "Materialize all" knows them in a home that has no data yet. In any other, a run registers them."""
+    if not _has_data(home):
+        register_sites(instance, home)
+        register_folds(instance, home)
 
 
-def _site_rows(home: Home) -> dict[str, tuple[object, ...]]:
-    """Each site's row, by its partition key."""
-    return _read_rows(home.root, stamp(*site_files(home)), present_cosore(home))
+def _told(root: Path, tick: Callable[[Home], Tick]) -> Tick:
+    """Opens the home anew, since this process may be older than soil.toml. A mistake is one line, not a traceback."""
+    try:
+        return tick(Home.open(root))
+    except SoilError as error:
+        return dg.SkipReason(f"Nothing runs until this is put right. {error}")
 
 
-@lru_cache(maxsize=1)
-def _read_rows(root: Path, *_versions: object) -> dict[str, tuple[object, ...]]:
-    with suppress(SoilError):  # The run says what is wrong with the table.
-        return {as_key(row[0]): row for row in load_sites(Home.open(root)).set_index("site").itertuples(name=None)}
-    return {}
+def build(home: Home) -> dg.Definitions:
+    running, settings = dg.DefaultSensorStatus.RUNNING, home.settings.automation
 
+    @dg.sensor(target="*", minimum_interval_seconds=POLL_SECONDS, default_status=running)
+    def new_files(context: dg.SensorEvaluationContext) -> Tick:
+        """Reads files that are new, changed or gone, and brings up to date whatever else is out of date."""
+        return _told(home.root, lambda opened: sense(context, opened))
 
-def _model_is_current(instance: dg.DagsterInstance) -> bool:
-    def tag(asset: str, name: str) -> str | None:
-        event = instance.get_latest_materialization_event(dg.AssetKey(asset))
-        return (event.asset_materialization.tags or {}).get(name) if event and event.asset_materialization else None
+    @dg.sensor(minimum_interval_seconds=15, default_status=running)
+    def killed_runs(context: dg.SensorEvaluationContext) -> None:
+        """Marks a run as failed when its process is gone, so that the next training can start."""
+        fail_killed_runs(context.instance, home)
 
-    return tag("flux_model", "dagster/input_data_version/traces") == tag("traces", "dagster/data_version")
+    def retraining(context: dg.ScheduleEvaluationContext) -> Tick:
+        """Retrains if the data have changed since the last training."""
+        return _told(home.root, lambda opened: retrain_if_due(context, opened))
 
-
-def _request(
-    context: dg.SensorEvaluationContext | dg.ScheduleEvaluationContext,
-    home: Home,
-    job: str,
-    selection: dg.AssetSelection,
-    changed: list[str],
-    stamps: dict[str, str],
-) -> dg.RunRequest:
-    with suppress(SoilError):
-        register_sites(context.instance, home)
-    keys = SITES.get_partition_keys(dynamic_partitions_store=context.instance)
-    if has_traces(home) and _EVERY_SITE not in changed:
-        keys = [key for key in keys if key in changed]
-    assert context.repository_def
-    graph = context.repository_def.asset_graph
-    return dg.RunRequest(
-        job_name=job,
-        asset_selection=[asset for asset in selection.resolve(graph) if keys or not graph.get(asset).is_partitioned],
-        tags={_INPUTS_TAG: fingerprint(stamps), **(spanning(keys) if keys else {})},
-    )
-
-
-def build(settings: Settings) -> dg.Definitions:
     try:
         schedule = dg.schedule(
-            settings.automation.schedule,
-            job=retrain,
-            execution_timezone=settings.automation.timezone,
+            settings.schedule,
+            target="*",
+            execution_timezone=settings.timezone,
             default_status=dg.DefaultScheduleStatus.RUNNING,
-            description="Retrains if the data have changed since the last training.",
         )(retraining)
     except dg.DagsterInvalidDefinitionError as error:
         raise SoilError(
-            f"{SETTINGS_FILE}: 'automation.schedule' cannot be {settings.automation.schedule!r}. "
+            f"{SETTINGS_FILE}: 'automation.schedule' cannot be {settings.schedule!r}. "
             'Give a cron line, such as "0 2 * * *" for two o\'clock every night.'
         ) from error
-    return dg.Definitions(
-        jobs=[read_inbox, retrain], schedules=[schedule], sensors=[new_files, late_partitions, killed_runs]
-    )
+    return dg.Definitions(jobs=[retrain], schedules=[schedule], sensors=[new_files, killed_runs])

@@ -6,6 +6,7 @@ from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.inputs import champion_input
 from soil_pipeline.workflow.model.champion import choose_champion
 from soil_pipeline.workflow.model.decisions import history
 
@@ -14,13 +15,17 @@ from soil_pipeline.workflow.model.decisions import history
 def champion(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The model version that predictions come from. A new one must be no worse on the weeks kept out of training."""
     tracker = Tracker(home, context.run.run_id)
-    version = choose_champion(home, tracker)
-    entries: dict[str, Any] = {"version": version.number}
-    for latest in history(tracker)[-1:]:
-        entries |= {"decision": str(latest), "mlflow_run": dg.MetadataValue.url(tracker.run_url(latest.run_id))}
-        if latest.metrics:
-            entries["comparison"] = metadata.table(latest.score_table())
-    return dg.MaterializeResult(data_version=dg.DataVersion(version.fingerprint), metadata=entries)
+    version, latest = choose_champion(home, tracker), history(tracker)[-1]
+    # The UI cuts off what is wider than a few words, so each score has a row, and the reason a dialog.
+    entries: dict[str, Any] = {"model": str(version), "version": version.number, "latest decision": latest.title}
+    entries |= {name: metadata.rounded(score) for name, score in sorted(latest.metrics.items()) if "rmse" in name}
+    entries["why"] = dg.MetadataValue.md(str(latest))
+    if latest.metrics:
+        entries["comparison"] = metadata.table(latest.score_table())
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(f"{version.fingerprint}-{latest.run_id[:8]}"),
+        metadata=entries | metadata.mlflow_run(tracker, latest.run_id) | {metadata.INPUTS: champion_input(version)},
+    )
 
 
 def build(settings: Settings) -> dg.Definitions:

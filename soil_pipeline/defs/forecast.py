@@ -1,6 +1,7 @@
 """From the files in forecasts/ to the transfer test and the outlook."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 import pandas as pd
@@ -8,12 +9,11 @@ import pandas as pd
 from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import TRAINING_POOL
-from soil_pipeline.defs.watching import POLL_SECONDS, settled_changes
 from soil_pipeline.forecast.outlook import summary_of
-from soil_pipeline.forecast.skill import TOLERANCES
+from soil_pipeline.forecast.skill import TOLERANCES, Verdict
 from soil_pipeline.home import Home
 from soil_pipeline.reports.forecast_figures import lead_week_lines
-from soil_pipeline.storage import fingerprint, stamp
+from soil_pipeline.storage import fingerprint
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.forecast import files as forecasts
 from soil_pipeline.workflow.forecast.downscaling import build_forecast_traces
@@ -25,8 +25,9 @@ _GROUP = "forecast"
 _NO_FORECAST = "there is no file in forecasts/"
 
 
-def _dlesym_forecasts(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
+def _dlesym_forecasts(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The files in forecasts/, checked and regridded to the sites."""
+    metadata.note_inputs(context, home)
     forecasts.renew_stand_in(home)
     files = pd.DataFrame(forecasts.describe(home, path) for path in forecasts.forecast_paths(home))
     return dg.MaterializeResult(
@@ -76,24 +77,28 @@ def dlesym_transfer(context: dg.AssetExecutionContext, home: dg.ResourceParam[Ho
             "origin": transfer.origin,
             "verdicts": metadata.table(pd.DataFrame(transfer.verdicts)),
             "skill by lead week": metadata.plot(lead_week_lines(transfer.weeks, transfer.origin, transfer.source)),
-            "mlflow_run": dg.MetadataValue.url(tracker.run_url(log_transfer(home, tracker, transfer))),
+            **metadata.mlflow_run(tracker, log_transfer(home, tracker, transfer)),
         },
         check_results=list(_criteria(transfer, "too few forecasts cover a flux reading")),
     )
 
 
 def _criteria(transfer: StoredTransfer | None, why_not: str) -> Iterator[dg.AssetCheckResult]:
-    """A stage that could not run says so, and raises no alarm."""
+    """A stage that could not run has not passed."""
     verdicts = {verdict.stage: verdict for verdict in (transfer.verdicts if transfer else [])}
     for stage in TOLERANCES:
         verdict = verdicts.get(stage)
         yield dg.AssetCheckResult(
             check_name=stage,
-            passed=verdict is None or verdict.result == "passed",
+            passed=verdict is not None and verdict.result == "passed",
             severity=dg.AssetCheckSeverity.WARN,
             description=verdict.told(transfer.source) if transfer and verdict else f"Not tested: {why_not}.",
-            metadata=verdict._asdict() if verdict else {"result": "not tested"},
+            metadata=_rounded(verdict) if verdict else {"result": "not tested"},
         )
+
+
+def _rounded(verdict: Verdict) -> dict[str, Any]:
+    return {name: metadata.rounded(each) if name.endswith("_r2") else each for name, each in verdict._asdict().items()}
 
 
 @dg.asset(
@@ -109,7 +114,7 @@ def outlook(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> 
             "source": forecasts.source_of(home),
             "sites": metadata.table(summary_of(found.table)),
             "fan chart": metadata.plot(found.chart),
-            "mlflow_run": dg.MetadataValue.url(tracker.run_url(log_outlook(home, tracker, found))),
+            **metadata.mlflow_run(tracker, log_outlook(home, tracker, found)),
         }
     )
 
@@ -121,14 +126,8 @@ renew_outlook = dg.define_asset_job(
 )
 
 
-@dg.sensor(job=renew_outlook, minimum_interval_seconds=POLL_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING)
-def new_forecasts(context: dg.SensorEvaluationContext, home: dg.ResourceParam[Home]) -> dg.RunRequest | dg.SkipReason:
-    """Renews the outlook when a file in forecasts/ is new, changed or gone."""
-    if not context.instance.get_latest_materialization_event(dg.AssetKey("champion")):
-        return dg.SkipReason("There is no model yet.")
-    files = forecasts.users_forecasts(home.forecasts)
-    changed = settled_changes(context, home, {"forecasts": stamp(*files)} if files else {})
-    return changed if isinstance(changed, dg.SkipReason) else dg.RunRequest()
+def has_forecasts(home: Home) -> bool:
+    return home.settings.forecast.stand_in or bool(forecasts.users_forecasts(home.forecasts))
 
 
 def build(settings: Settings) -> dg.Definitions:
@@ -139,5 +138,4 @@ def build(settings: Settings) -> dg.Definitions:
     return dg.Definitions(
         assets=[dlesym_forecasts, dlesym_traces, dlesym_transfer, outlook],
         jobs=[renew_outlook],
-        sensors=[new_forecasts],
     )

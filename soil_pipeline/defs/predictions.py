@@ -19,7 +19,7 @@ def predictions(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home])
         metadata={
             "path": dg.MetadataValue.path(home.reports / "predictions.parquet"),
             "dagster/row_count": int(sites["steps"].sum()),
-            "model version": series.version.number,
+            "model": str(series.version),
             "sites": metadata.table(sites.drop(columns="packaged")),
             "yearly totals, g C/m²": metadata.table(totals[totals["by"] == "year"].drop(columns="by")),
             **metadata.caveats(present_traces(home).caveats),

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
-from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 from filelock import FileLock, Timeout
 
 from soil_pipeline.errors import SoilError
 from soil_pipeline.home import Home
+from soil_pipeline.workflow.receipt import changing_outputs
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +24,13 @@ def home_resource(home: Home) -> dg.ResourceDefinition:
 
     @dg.resource(description="The project's folder and settings.")
     def resource(context: dg.InitResourceContext) -> Iterator[Home]:
-        if context.run is None:  # A sensor or a schedule, whose process may be older than soil.toml.
-            yield Home.open(home.root)
-            return
+        assert context.run
         mark = _mark(home, context.run)
         with _lock(mark):
             mark.touch()
             try:
-                yield home
+                with changing_outputs(home):
+                    yield home
             finally:
                 mark.unlink()
                 Path(_lock(mark).lock_file).unlink(missing_ok=True)
@@ -48,19 +47,9 @@ def _release_workers() -> None:
         get_reusable_executor().shutdown(kill_workers=True)
 
 
-def explained(definitions: dg.Definitions) -> dg.Definitions:
-    """Makes each asset end a failed run's log with our own message, clear of Dagster's traceback."""
-    assets = [
-        asset.with_hooks({explain_mistake}) if isinstance(asset, dg.AssetsDefinition) else asset
-        for asset in definitions.assets or ()
-    ]
-    return dg.Definitions(
-        assets, definitions.schedules, definitions.sensors, definitions.jobs, asset_checks=definitions.asset_checks
-    )
-
-
 @dg.failure_hook
 def explain_mistake(context: dg.HookContext) -> None:
+    """Ends a failed run's log with our own message, clear of Dagster's traceback."""
     if isinstance(context.op_exception, SoilError):
         context.log.error(str(context.op_exception))
 
@@ -85,7 +74,11 @@ def wait_for_pool(instance: dg.DagsterInstance, home: Home) -> None:
 
 
 def is_backfilling(instance: dg.DagsterInstance) -> bool:
-    return bool(instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED]), limit=1))
+    return any(backfill.status.value == "REQUESTED" for backfill in instance.get_backfills(limit=10))
+
+
+def is_trial(run: dg.DagsterRun) -> bool:
+    return bool(run.run_config.get("ops"))
 
 
 def is_busy(instance: dg.DagsterInstance) -> bool:

@@ -5,16 +5,19 @@ from soil_pipeline.defs import metadata
 from soil_pipeline.defs.partitions import register_sites
 from soil_pipeline.defs.sources import survey_assets
 from soil_pipeline.home import Home
+from soil_pipeline.storage import fingerprint
 from soil_pipeline.workflow.record import site_table
 from soil_pipeline.workflow.stored import SITE_CONTEXT
 
 
-def sites(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
+def sites(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The checked site table. Each site becomes a partition."""
+    metadata.note_inputs(context, home)
     table = site_table.load_sites(home)
     register_sites(context.instance, home)
-    context.add_asset_metadata(
-        {"dagster/row_count": len(table), "sites": metadata.table(table.dropna(axis=1, how="all"))}
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(fingerprint(table.to_csv())),
+        metadata={"dagster/row_count": len(table), "sites": metadata.table(table.dropna(axis=1, how="all"))},
     )
 
 

@@ -11,8 +11,9 @@ from soil_pipeline.workflow.stored import SOIL_TABLES, SOILFORMERS
 
 
 @dg.asset(group_name="soilformer", kinds={"parquet"}, code_version=SOIL_TABLES.version)
-def lucas_mega(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
+def lucas_mega(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The soil table that SoilFormer learns from, as Parquet with a typed description of each feature."""
+    metadata.note_inputs(context, home)
     folder = stored_table(home)
     about = table_description(folder)
     return dg.MaterializeResult(
@@ -42,7 +43,7 @@ def soilformer(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) 
         data_version=dg.DataVersion(version.fingerprint),
         metadata={
             "version": version.number,
-            "mlflow_run": dg.MetadataValue.url(tracker.run_url(version.run_id)),
+            **metadata.mlflow_run(tracker, version.run_id),
             "scores at held-out sites": metadata.table(findings.scores.reset_index()),
         },
     )

@@ -2,8 +2,10 @@ import dagster as dg
 
 from soil_pipeline.config import Settings
 from soil_pipeline.defs import metadata
-from soil_pipeline.defs.partitions import ONE_RUN, SITES, as_key, selected_names
+from soil_pipeline.defs.partitions import ONE_RUN, SITES, as_key, note_site_inputs, selected_names
 from soil_pipeline.home import Home
+from soil_pipeline.storage import fingerprint
+from soil_pipeline.workflow.inputs import note_era5
 from soil_pipeline.workflow.record.assembly import field_readings
 from soil_pipeline.workflow.record.cosore import cosore_table, import_cosore
 from soil_pipeline.workflow.record.inbox import read_inbox
@@ -13,20 +15,23 @@ from soil_pipeline.workflow.stored import COSORE
 
 
 @dg.asset(group_name="sources", deps=["sites"], partitions_def=SITES, backfill_policy=ONE_RUN)
-def era5_weather(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
+def era5_weather(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """A site's hourly soil temperature and moisture, sunlight, air temperature and rain, from ERA5."""
-    selected = set(selected_names(context))
-    for site, table in download_era5(home, selected, field_readings(home, read_inbox(home), selected)).items():
+    selected, inbox = set(selected_names(context)), read_inbox(home)
+    for site, table in download_era5(home, selected, field_readings(home, inbox, selected)).items():
+        note_era5(home, site, table)
         hours = table.dropna(how="all").index
         about = {"dagster/row_count": len(hours), "preliminary hours": int(table["preliminary"].sum())}
         context.add_asset_metadata(
             about | {"period": f"{hours.min()} to {hours.max()} UTC"}, partition_key=as_key(site)
         )
+    return dg.MaterializeResult(data_version=note_site_inputs(context, home, inbox))
 
 
 @dg.asset(group_name="sources", code_version=COSORE.version)
-def cosore(home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
+def cosore(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """The sites and chamber readings of COSORE, with its known faults corrected or left out."""
+    metadata.note_inputs(context, home)
     folder, datasets = import_cosore(home), cosore_table(home, "datasets")
     return dg.MaterializeResult(
         data_version=dg.DataVersion(folder.name),
@@ -52,9 +57,13 @@ def _survey_asset(survey: str, settings: Settings) -> dg.AssetsDefinition:
     after = ["ssurgo_properties"] if survey == "soilgrids" and settings.surveys.ssurgo else []
 
     @dg.asset(name=name, description=description, group_name="sites", deps=["sites", *after])
-    def asset(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> None:
+    def asset(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
+        metadata.note_inputs(context, home)
         answers = run_survey(home, survey)
-        context.add_asset_metadata({"dagster/row_count": len(answers), "answers": metadata.table(answers)})
+        return dg.MaterializeResult(
+            data_version=dg.DataVersion(fingerprint(answers.to_csv())),
+            metadata={"dagster/row_count": len(answers), "answers": metadata.table(answers)},
+        )
 
     return asset
 

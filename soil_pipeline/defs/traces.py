@@ -1,3 +1,5 @@
+import logging
+
 import dagster as dg
 
 from soil_pipeline.config import Settings
@@ -6,18 +8,22 @@ from soil_pipeline.defs.partitions import register_folds
 from soil_pipeline.errors import listed
 from soil_pipeline.flux.network.features import has_drivers
 from soil_pipeline.home import Home
+from soil_pipeline.storage import fingerprint
 from soil_pipeline.traces.store import schema_faults
 from soil_pipeline.traces.summary import coverage, out_of_range
 from soil_pipeline.workflow.record.trace_store import build_traces, present_traces
 from soil_pipeline.workflow.stored import TRACES
 
+log = logging.getLogger(__name__)
+
 
 def traces(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) -> dg.MaterializeResult:
     """Every source on one regular time step, in a zarr store with CF units."""
+    metadata.note_inputs(context, home)
     stored = build_traces(home)
     register_folds(context.instance, home)
     return dg.MaterializeResult(
-        data_version=dg.DataVersion(stored.fingerprint),
+        data_version=dg.DataVersion(fingerprint(stored.sources, stored.caveats)),
         metadata={
             "path": dg.MetadataValue.path(stored.path),
             "origin": stored.traces.origin,
@@ -49,11 +55,10 @@ def driver_coverage(home: dg.ResourceParam[Home]) -> dg.AssetCheckResult:
     stored, mode = present_traces(home).traces, home.settings.model.input_mode
     driven = has_drivers(stored, mode)
     lacking = [site for site, steps in stored.site_steps() if not driven[steps].any()]
-    return dg.AssetCheckResult(
-        passed=not lacking,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=f"Site {listed(lacking)} lacks the drivers of mode '{mode}', and is left out." if lacking else None,
-    )
+    problem = f"Site {listed(lacking)} lacks the drivers of mode '{mode}', and is left out." if lacking else None
+    if problem:
+        log.warning("%s", problem)
+    return dg.AssetCheckResult(passed=not lacking, severity=dg.AssetCheckSeverity.WARN, description=problem)
 
 
 def build(settings: Settings) -> dg.Definitions:

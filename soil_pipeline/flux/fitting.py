@@ -1,7 +1,8 @@
 """From traces and splits to finished models. All that is fitted is fitted inside the split."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -14,14 +15,18 @@ from soil_pipeline.flux.inference import infer
 from soil_pipeline.flux.model import FluxModel
 from soil_pipeline.flux.network.features import Examples, make_examples, require_channels
 from soil_pipeline.flux.network.layers import FluxNetwork, Shape, stack_weights
-from soil_pipeline.flux.network.training import Task, Trained
+from soil_pipeline.flux.network.training import Listener, Task, Trained, renumbered, unheard
 from soil_pipeline.flux.validation.splits import Split
 from soil_pipeline.traces.traceset import TraceSet
 
 MOST_VALIDATION_READINGS = 50_000
 
-# Trains the tasks somewhere, and yields each one's position and result as it finishes.
-Trainer = Callable[[Examples, Sequence[Task], Shape, ModelSettings], Iterator[tuple[int, Trained]]]
+
+class Trainer(Protocol):
+    def __call__(
+        self, examples: Examples, tasks: Sequence[Task], shape: Shape, settings: ModelSettings, listen: Listener = ...
+    ) -> Iterator[tuple[int, Trained]]:
+        """Trains the tasks somewhere, and yields each one's position and result as it finishes."""
 
 
 def fit_models(
@@ -29,17 +34,31 @@ def fit_models(
 ) -> Iterator[tuple[Split, FluxModel]]:
     """One ensemble for each split, as it finishes."""
     require_channels(traces, settings.input_mode)
+    for number, model in fit_variants(traces, [(split, settings) for split in splits], trainer):
+        yield splits[number], model
+
+
+def fit_variants(
+    traces: TraceSet, variants: Sequence[tuple[Split, ModelSettings]], trainer: Trainer, listen: Listener = unheard
+) -> Iterator[tuple[int, FluxModel]]:
+    """Each variant's position and ensemble, as it finishes. Their settings may differ only in `PER_MODEL`.
+
+    `listen` is told a variant's position, with each check of each of its members.
+    """
+    _, settings = variants[0]
     sites, examples, shape = lay_out(traces, settings)
+    networks = [(number, member) for number, (_, own) in enumerate(variants) for member in range(own.members)]
     tasks = [
-        Task(split.train, split.validation, seed=1000 * settings.seed + member)
-        for split in splits
-        for member in range(settings.members)
+        Task(split.train, split.validation, seed=1000 * own.seed + member, settings=own)
+        for split, own in variants
+        for member in range(own.members)
     ]
+    heard = renumbered(listen, [number for number, _ in networks])
     terms = np.concatenate([response_terms(trace) for trace in conditions_of(traces, settings.input_mode)])
     finished: dict[int, dict[int, Trained]] = defaultdict(dict)
-    for position, trained in trainer(examples, tasks, shape, settings):
-        number, member = divmod(position, settings.members)
-        split = splits[number]
+    for position, trained in trainer(examples, tasks, shape, settings, heard):
+        number, member = networks[position]
+        split, settings = variants[number]
         _refuse_divergence(trained, split, settings)
         finished[number][member] = trained
         if len(finished[number]) == settings.members:
@@ -58,7 +77,7 @@ def fit_models(
                 curves=[[list(check) for check in result.curve] for result in members],
                 prior=fit_prior(traces, terms, split.train, held, network),
             )
-            yield split, model
+            yield number, model
 
 
 def lay_out(traces: TraceSet, settings: ModelSettings) -> tuple[list[str], Examples, Shape]:
@@ -66,7 +85,8 @@ def lay_out(traces: TraceSet, settings: ModelSettings) -> tuple[list[str], Examp
     sites = sorted(set(traces.about["site"])) if settings.site_embedding else []
     examples = make_examples(traces, settings, sites)
     window = traces.steps_in(settings.attention_hours) if settings.attention else 0
-    return sites, examples, Shape(examples.inputs.shape[1], examples.statics.shape[1], len(sites), window)
+    inputs, statics = examples.inputs.shape[1], examples.statics.shape[1]
+    return sites, examples, Shape(inputs, statics, len(sites), window, settings.width, settings.depth)
 
 
 def _validation_sample(examples: Examples, split: Split) -> np.ndarray:

@@ -1,14 +1,17 @@
 """A registered model's files, among the artifacts of its run."""
 
 import tempfile
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from soil_pipeline.storage import Damaged, verify
 from soil_pipeline.tracking.provenance import requirements
+from soil_pipeline.tracking.records import Signature
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.models import ModelSignature
 
 
 class ModelFiles:
@@ -20,12 +23,19 @@ class ModelFiles:
         self.repository = get_artifact_repository(self.uri, client.tracking_uri)
         self.data = f"data/{fingerprint}"
 
-    def upload(self, folder: Path, loader: str) -> str:
+    def upload(self, folder: Path, loader: str, signature: Signature | None) -> str:
         """Saves the sealed folder as a model of `pyfunc`, and returns its URI."""
         from mlflow.pyfunc import save_model
 
-        with tempfile.TemporaryDirectory() as scratch:
-            save_model(scratch, loader_module=loader, data_path=str(folder), pip_requirements=requirements())
+        # It warns that there is no example of an input, with which it would load and run the model here.
+        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=UserWarning):
+            save_model(
+                scratch,
+                loader_module=loader,
+                data_path=str(folder),
+                pip_requirements=requirements(),
+                signature=_in_mlflows_terms(signature) if signature else None,
+            )
             self.repository.log_artifacts(scratch)
         return self.uri
 
@@ -43,3 +53,15 @@ class ModelFiles:
                 self.download(Path(scratch))
             except Damaged:
                 self.repository.log_artifacts(str(folder), self.data)
+
+
+def _in_mlflows_terms(signature: Signature) -> "ModelSignature":
+    """The inputs have no types, with which MLflow would refuse a whole number as a latitude, and times with a zone."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, Schema
+
+    names = [*signature.required, *signature.optional]
+    return ModelSignature(
+        Schema([ColSpec(AnyType(), name, required=name in signature.required) for name in names]),
+        Schema([ColSpec(kind, name) for name, kind in signature.outputs.items()]),
+    )

@@ -1,4 +1,4 @@
-"""Runs Dagster's UI and daemon and MLflow's UI for a home, on loopback."""
+"""Runs Dagster's UI and daemon, MLflow's UI and the report's server for a home, on loopback."""
 
 import json
 import logging
@@ -17,6 +17,7 @@ from soil_pipeline.home import SETTINGS_FILE, Home, HomeLike
 from soil_pipeline.storage import stamp
 from soil_pipeline.tracking import ENVIRONMENT, Tracker
 from soil_pipeline.ui_servers.processes import HOST, Servers, bind
+from soil_pipeline.workflow.forecast.files import users_forecasts
 from soil_pipeline.workflow.record.cosore import import_cosore, present_cosore
 
 log = logging.getLogger(__name__)
@@ -26,24 +27,36 @@ _RELOAD = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCAT
 
 
 def ui(home: HomeLike = None, port: int | None = None) -> None:
-    """Serves both web interfaces, with the sensors and the schedule, until Ctrl-C. `port` is Dagster's."""
+    """Serves the web interfaces and the report, with the sensors and schedule, until Ctrl-C. `port` is Dagster's."""
     home = Home.open(home, None if port is None else {"automation": {"ui_port": port}})
-    tracker, dagster_port = Tracker(home), home.settings.automation.ui_port
+    tracker, settings = Tracker(home), home.settings.automation
     build_definitions(home)  # Refuses a wrong schedule before any server starts.
     with _only_ui(home):
-        _refuse_taken(dagster_port, "automation.ui_port in soil.toml, or --port")
+        _refuse_taken(settings.ui_port, "automation.ui_port in soil.toml, or --port")
+        _refuse_taken(settings.reports_port, "automation.report_port in soil.toml")
         if serves_mlflow := not tracker.settings.uri:
             _refuse_taken(tracker.settings.ui_port, "tracking.ui_port in soil.toml")
         _register_partitions(home)
-        dagster_url = f"http://{HOST}:{dagster_port}"
+        dagster_url, mlflow_url = f"http://{HOST}:{settings.ui_port}", _runs_page(tracker)
         with Servers(home.state("logs")) as servers:
             if serves_mlflow:
                 _start_mlflow(servers, tracker)
+            address = [HOST, str(settings.reports_port)]
+            servers.start("report", ["soil_pipeline.report_server", str(home.reports), *address], {})
             _start_dagster(servers, home)
-            if servers.wait_for(dagster_port, *[tracker.settings.ui_port] * serves_mlflow):
-                print(f"Dagster: {dagster_url}\nMLflow:  {tracker.ui_url}", flush=True)
+            if servers.wait_for(settings.ui_port, settings.reports_port, *[tracker.settings.ui_port] * serves_mlflow):
+                print(f"Dagster: {dagster_url}\nMLflow:  {mlflow_url}\nReport:  {settings.report_link}", flush=True)
                 log.info("Watching %s. Ctrl-C stops everything.", home.inbox)
                 _follow_settings(servers, home, dagster_url)
+
+
+def _runs_page(tracker: Tracker) -> str:
+    """Dagster starts even while a server of the user's own is down."""
+    try:
+        return tracker.runs_url
+    except SoilError as error:
+        log.warning("%s", error)
+        return tracker.ui_url
 
 
 def _register_partitions(home: Home) -> None:
@@ -77,6 +90,7 @@ def _start_dagster(servers: Servers, home: Home) -> None:
     workspace.write_text(json.dumps({"load_from": [{"grpc_server": location}]}))
     environment = {
         "SOIL_HOME": str(home.root),
+        "SOIL__AUTOMATION__UI_PORT": str(home.settings.automation.ui_port),
         "DAGSTER_HOME": str(instance_folder(home)),
         "DAGSTER_DISABLE_TELEMETRY": "1",
         "no_grpc_proxy": HOST,
@@ -100,15 +114,19 @@ def _start_dagster(servers: Servers, home: Home) -> None:
 
 
 def _follow_settings(servers: Servers, home: Home, dagster_url: str) -> None:
-    """Has Dagster load the graph again whenever soil.toml changes."""
-    session, loaded = requests.Session(), stamp(home.root / SETTINGS_FILE)
+    """Has Dagster load the graph again whenever soil.toml changes, or the first forecast comes or the last goes."""
+
+    def what_shapes_the_graph() -> tuple[str, bool]:
+        return stamp(home.root / SETTINGS_FILE), bool(users_forecasts(home.forecasts))
+
+    session, loaded = requests.Session(), what_shapes_the_graph()
     session.trust_env = False  # No proxy is to be asked for loopback.
     while servers.keep_running(1):
-        if loaded != (loaded := stamp(home.root / SETTINGS_FILE)):
+        if loaded != (loaded := what_shapes_the_graph()):
             try:
                 build_definitions(Home.open(home.root))
                 session.post(f"{dagster_url}/graphql", json={"query": _RELOAD}, timeout=120).raise_for_status()
-                log.info("Loaded the new %s.", SETTINGS_FILE)
+                log.info("Loaded the graph again, for the present %s and forecasts/.", SETTINGS_FILE)
             except (SoilError, requests.RequestException) as error:
                 log.warning("The new settings are not loaded. %s", error)
 

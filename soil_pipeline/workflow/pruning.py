@@ -10,7 +10,9 @@ from filelock import FileLock
 from soil_pipeline.home import Home, HomeLike
 from soil_pipeline.storage import Damaged, remove_abandoned_drafts, verify
 from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow import receipt
 from soil_pipeline.workflow.forecast import outlook
+from soil_pipeline.workflow.model import scoreboard
 from soil_pipeline.workflow.model.ablations import ablation_results
 from soil_pipeline.workflow.model.training import final_result
 from soil_pipeline.workflow.model.validation import stored_folds
@@ -23,7 +25,7 @@ from soil_pipeline.workflow.stored import PREDICTIONS, SITE_CONTEXT, STAGES
 
 
 def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
-    """Removes the stores, models and folds that neither a registered model nor the present graph needs.
+    """Removes the stores, models and folds that no registered model, present asset or report needs.
 
     Returns the `path` and the `bytes` of each. With `dry_run`, nothing is removed.
     """
@@ -37,10 +39,11 @@ def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
                 verify(path)  # What a newer release needs, this one cannot tell.
         table = pd.DataFrame({"path": map(str, unneeded), "bytes": map(_size, unneeded)})
         if not dry_run:
-            for path in unneeded:
-                shutil.rmtree(path)
-            for stage in STAGES:
-                remove_abandoned_drafts(home.state(stage.name))
+            with receipt.changing_outputs(home):
+                for path in unneeded:
+                    shutil.rmtree(path)
+                for stage in STAGES:
+                    remove_abandoned_drafts(home.state(stage.name))
     return table
 
 
@@ -54,7 +57,7 @@ def _needed(home: Home) -> set[str]:
         results = [final_result(home), *stored_folds(home), *ablation_results(home)]
         folders |= {present_traces(home).path.parent, *(result.folder for result in results)}
     names = {folder.name for folder in folders if folder} | {file.folder for file in inbox.files}
-    return tracker.registered_fingerprints() | names
+    return tracker.registered_fingerprints() | scoreboard.folder_names(home) | names
 
 
 def _wait_for_runs(home: Home) -> None:

@@ -57,6 +57,13 @@ class Stage:
             draft.write_text(folder.name)
 
 
+@cache
+def package_version() -> str:
+    """A digest of all the code, and of the files that ship with it."""
+    files = (path for path in sorted(PACKAGE.rglob("*.*")) if "__pycache__" not in path.parts)
+    return fingerprint(*map(file_digest, filter(Path.is_file, files)))
+
+
 def get_or_build(folder: Path, build: Callable[[Path], object]) -> Path:
     """The folder, once it is there and whole. If it is not, `build` is given an empty one to fill."""
     if not keep_if_whole(folder):

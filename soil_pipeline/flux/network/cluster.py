@@ -3,14 +3,14 @@
 import logging
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import dask
 import torch
-from distributed import Client, Future, KilledWorker, wait, warn
+from distributed import Client, Future, KilledWorker, Queue, wait, warn
 from tqdm import tqdm
 
 from soil_pipeline import __version__
@@ -21,7 +21,7 @@ from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.network.features import Examples
 from soil_pipeline.flux.network.layers import Shape
 from soil_pipeline.flux.network.passes import train_in_passes
-from soil_pipeline.flux.network.training import Task, Trained, train
+from soil_pipeline.flux.network.training import Check, Listener, Task, Trained, train, unheard
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,12 @@ class ClusterTrainer:
     cluster: ClusterSettings
 
     def __call__(
-        self, examples: Examples, tasks: Sequence[Task], shape: Shape, settings: ModelSettings
+        self,
+        examples: Examples,
+        tasks: Sequence[Task],
+        shape: Shape,
+        settings: ModelSettings,
+        listen: Listener = unheard,
     ) -> Iterator[tuple[int, Trained]]:
         """Each task's position and result, as it finishes. A CPU takes one task at a time, a GPU its whole share."""
         with self._connected() as client:
@@ -43,14 +48,20 @@ class ClusterTrainer:
             resources = {GPU: 1} if gpus else None
             # Scattered data dies with the workers that hold it. The result of a task is made again.
             shared = client.submit(_as_is, examples, key=f"traces-{uuid.uuid4().hex}", resources=resources)
-            pending = {}
+            pending, checks = {}, Queue(client=client)
+
+            def relay() -> None:
+                for position, *check in checks.get(batch=True):
+                    listen(position, Check(*check))
+
             for first in range(passes):
-                work = (shared, tasks[first::passes], shape, settings, bool(gpus), __version__)
+                positions = range(first, len(tasks), passes)
+                work = (shared, tasks[first::passes], shape, settings, bool(gpus), __version__, checks, positions)
                 future = client.submit(_train_on_worker, *work, pure=False, priority=-first, resources=resources)
-                pending[future] = range(first, len(tasks), passes)
+                pending[future] = positions
             with tqdm(total=len(tasks), unit="network", mininterval=1, leave=False) as bar:
                 while pending:
-                    for future in self._next_finished(client, list(pending), with_gpu=bool(gpus)):
+                    for future in self._next_finished(client, list(pending), bool(gpus), relay):
                         positions = pending.pop(future)
                         yield from zip(positions, future.result(), strict=True)
                         bar.update(len(positions))
@@ -74,8 +85,11 @@ class ClusterTrainer:
                 f"soil-pipeline {__version__}"
             ) from error
 
-    def _next_finished(self, client: Client, futures: list[Future], with_gpu: bool) -> set[Future]:
+    def _next_finished(
+        self, client: Client, futures: list[Future], with_gpu: bool, meanwhile: Callable[[], None]
+    ) -> set[Future]:
         while True:
+            meanwhile()
             try:
                 with client.as_current():
                     return wait(futures, timeout=1, return_when="FIRST_COMPLETED").done
@@ -107,13 +121,24 @@ def _as_is(examples: Examples) -> Examples:
 
 
 def _train_on_worker(
-    examples: Examples, tasks: Sequence[Task], shape: Shape, settings: ModelSettings, on_gpu: bool, release: str
+    examples: Examples,
+    tasks: Sequence[Task],
+    shape: Shape,
+    settings: ModelSettings,
+    on_gpu: bool,
+    release: str,
+    checks: Queue,
+    positions: Sequence[int],
 ) -> list[Trained]:
     if release != __version__:
         raise RuntimeError(f"a worker has soil-pipeline {__version__}")
     torch.set_num_threads(1)
+
+    def tell(model: int, check: Check) -> None:
+        checks.put([positions[model], *check])
+
     if not on_gpu:
-        return train(examples, tasks, shape, settings, torch.device("cpu"))
+        return train(examples, tasks, shape, settings, torch.device("cpu"), listen=tell)
     if best_device().type == "cpu":
         warn("A Dask worker declares a GPU, but its torch finds none. It trains on its CPU.")
-    return [trained for _, trained in train_in_passes(examples, tasks, shape, settings)]
+    return [trained for _, trained in train_in_passes(examples, tasks, shape, settings, listen=tell)]

@@ -16,8 +16,6 @@ from torch.nn import functional
 from soil_pipeline.flux.network.features import HEADS
 from soil_pipeline.flux.network.recurrence import lstm_layer
 
-HIDDEN = 64
-LAYERS = 2
 EMBEDDING = 4
 ATTENDED = 15
 HEAD_WIDTH = 32
@@ -32,6 +30,8 @@ class Shape:
     statics: int
     sites: int
     attention_steps: int  # 0 switches attention off.
+    width: int = 64
+    depth: int = 2
 
 
 class Outputs(NamedTuple):
@@ -68,11 +68,11 @@ class Linear(nn.Module):
 
 
 class LstmLayer(nn.Module):
-    def __init__(self, models: int, inputs: int) -> None:
+    def __init__(self, models: int, inputs: int, width: int) -> None:
         super().__init__()
-        self.input_weight = nn.Parameter(torch.zeros(models, 4 * HIDDEN, inputs))
-        self.hidden_weight = nn.Parameter(torch.zeros(models, 4 * HIDDEN, HIDDEN))
-        self.bias = nn.Parameter(torch.zeros(models, 4 * HIDDEN))
+        self.input_weight = nn.Parameter(torch.zeros(models, 4 * width, inputs))
+        self.hidden_weight = nn.Parameter(torch.zeros(models, 4 * width, width))
+        self.bias = nn.Parameter(torch.zeros(models, 4 * width))
 
     def forward(self, inputs: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         return lstm_layer(inputs, self.input_weight, self.hidden_weight, self.bias, hidden, cell)
@@ -83,17 +83,17 @@ class LstmLayer(nn.Module):
             bound = weight.shape[-1] ** -0.5
             weight.data[model].uniform_(-bound, bound, generator=generator)
         input_gate, forget_gate, _, _ = self.bias.data[model].chunk(4)
-        forget_gate.copy_(torch.linspace(-2, 6, HIDDEN))
+        forget_gate.copy_(torch.linspace(-2, 6, len(forget_gate)))
         input_gate.copy_(-forget_gate)
 
 
 class PastAttention(nn.Module):
     """A softmax over the last `window` steps, each of which scores its own importance."""
 
-    def __init__(self, models: int, window: int) -> None:
+    def __init__(self, models: int, width: int, window: int) -> None:
         super().__init__()
         self.window = window
-        self.score_and_value = Linear(models, HIDDEN, 1 + ATTENDED)
+        self.score_and_value = Linear(models, width, 1 + ATTENDED)
 
     def forward(self, hidden: Tensor, past: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The attended values, each step's weight, and the `past` of the next chunk."""
@@ -144,10 +144,10 @@ class FluxNetwork(nn.Module):
         self.register_buffer("trained_sites", torch.zeros(models, shape.sites + 1))
         self.register_buffer("trained_heads", torch.zeros(models, len(HEADS)))
         self.embedding = nn.Parameter(torch.zeros(models, shape.sites + 1, EMBEDDING))
-        sizes = [shape.inputs + context] + [HIDDEN] * (LAYERS - 1)
-        self.layers = nn.ModuleList(LstmLayer(models, size) for size in sizes)
-        self.attention = PastAttention(models, shape.attention_steps) if shape.attention_steps else None
-        self.trunk = Linear(models, HIDDEN + (ATTENDED if self.attention else 0), HEAD_WIDTH)
+        sizes = [shape.inputs + context] + [shape.width] * (shape.depth - 1)
+        self.layers = nn.ModuleList(LstmLayer(models, size, shape.width) for size in sizes)
+        self.attention = PastAttention(models, shape.width, shape.attention_steps) if shape.attention_steps else None
+        self.trunk = Linear(models, shape.width + (ATTENDED if self.attention else 0), HEAD_WIDTH)
         self.heads = Linear(models, HEAD_WIDTH, len(HEADS))
         self.scale_shift = Linear(models, context, 2 * len(HEADS))
         self.variance = Linear(models, HEAD_WIDTH, 1)
@@ -190,14 +190,14 @@ class FluxNetwork(nn.Module):
     def hidden_matrices(self) -> dict[Tensor, tuple[int, int]]:
         """The weights that feed hidden units, each with the shape of the matrices that it holds: one a gate."""
         gated = [weight for layer in self.layers for weight in layer.parameters() if weight.ndim == 3]
-        shapes: dict[Tensor, tuple[int, int]] = {weight: (HIDDEN, weight.shape[2]) for weight in gated}
+        shapes: dict[Tensor, tuple[int, int]] = {weight: (self.shape.width, weight.shape[2]) for weight in gated}
         return {**shapes, self.trunk.weight: (self.trunk.weight.shape[1], HEAD_WIDTH)}
 
     def zero_state(self, lanes: int) -> State:
         zeros = self.embedding.new_zeros
         return State(
-            zeros(self.models, LAYERS, lanes, HIDDEN),
-            zeros(self.models, LAYERS, lanes, HIDDEN),
+            zeros(self.models, self.shape.depth, lanes, self.shape.width),
+            zeros(self.models, self.shape.depth, lanes, self.shape.width),
             zeros(self.models, max(self.shape.attention_steps - 1, 0), lanes, 1 + ATTENDED),
         )
 

@@ -8,6 +8,8 @@ from shutil import which
 import torch
 from torch import Tensor
 
+FUSED_WIDTH = 64  # The kernels hold a layer's recurrent weights on the chip, and have run at this width alone.
+
 
 @cache
 def can_fuse() -> bool:
@@ -22,7 +24,7 @@ def lstm_layer(
 
     `inputs` is [model, step, lane, feature]. The weights are `torch.nn.LSTM`'s, behind a model axis.
     """
-    if inputs.is_cuda and can_fuse():
+    if inputs.is_cuda and hidden.shape[-1] == FUSED_WIDTH and can_fuse():
         from soil_pipeline.flux.network.fused_recurrence import fused_lstm_layer
 
         return fused_lstm_layer(inputs, input_weight, hidden_weight, bias, hidden, cell)

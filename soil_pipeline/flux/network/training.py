@@ -37,6 +37,21 @@ VALIDATION_STEPS = 50_000
 # Is shown the network at each check, with the share of the training done since the last.
 Watcher = Callable[[FluxNetwork, float], object]
 
+# The settings in which the models of one pass may differ. The others decide its inputs or its shape.
+PER_MODEL = ("members", "steps", "learning_rate", "colonization_weight", "biomass_weight", "soc_weight", "seed")
+
+
+class Check(NamedTuple):
+    step: int
+    train_loss: float
+    validation_loss: float
+
+
+START = Check(0, np.nan, np.nan)
+
+# Is told a task's position with `START` as its training begins, and then with each of its checks.
+Listener = Callable[[int, Check], object]
+
 
 @dataclass(frozen=True)
 class Task:
@@ -46,12 +61,7 @@ class Task:
     validation: np.ndarray
     seed: int
     start_from: Weights | None = None  # For fine-tuning: the scaler is kept too.
-
-
-class Check(NamedTuple):
-    step: int
-    train_loss: float
-    validation_loss: float
+    settings: ModelSettings | None = None  # Its own, which may differ from the pass's in `PER_MODEL`.
 
 
 class Trained(NamedTuple):
@@ -70,6 +80,15 @@ def default_steps(labelled_steps: int, simulated: bool) -> int:
     return 200 * int(np.clip((3 if simulated else 1) * labelled_steps**0.5 / 200, 1, 40))
 
 
+def unheard(position: int, check: Check) -> None:
+    """The listener of those who wait for the result."""
+
+
+def renumbered(listen: Listener, positions: Sequence[int]) -> Listener:
+    """The listener of a pass that trains only the tasks at these positions."""
+    return lambda model, check: listen(positions[model], check)
+
+
 @tensor_cores()
 def train(
     examples: Examples,
@@ -78,12 +97,15 @@ def train(
     settings: ModelSettings,
     device: torch.device,
     watch: Watcher | None = None,
+    listen: Listener = unheard,
 ) -> list[Trained]:
     """Trains one model for each task."""
+    for model in range(len(tasks)):
+        listen(model, START)
     labelled = ~np.isnan(examples.labels).all(axis=1)
-    courses = [_Course.of(examples, labelled, task, shape, settings) for task in tasks]
+    courses = [_Course.of(examples, labelled, task, shape, task.settings or settings) for task in tasks]
     network = FluxNetwork.of(shape, stack_weights([course.weights for course in courses])).to(device)
-    learner = _Learner(network, Feed(examples, CHUNK, device), courses, settings)
+    learner = _Learner(network, Feed(examples, CHUNK, device), courses)
     plan = stack_plans([course.plan for course in courses])
     rates = np.stack([np.pad(course.rates, (0, len(plan) - len(course.rates))) for course in courses], axis=1)
     validation_plan = stack_plans([course.validation_plan for course in courses])
@@ -95,6 +117,7 @@ def train(
         for model, losses in enumerate(learner.check(validation_plan, due)):
             if due[model]:
                 curves[model].append(Check(stop, *losses))
+                listen(model, curves[model][-1])
         if watch:
             watch(network, (stop - done) / len(plan))
         done = stop
@@ -112,6 +135,7 @@ class _Course(NamedTuple):
     rates: np.ndarray
     validation_plan: np.ndarray
     checks: set[int]
+    term_weights: list[float]
 
     @classmethod
     def of(
@@ -131,6 +155,7 @@ class _Course(NamedTuple):
             one_cycle(settings.learning_rate, steps),
             reading_plan(examples, validation, VALIDATION_LANES, CHUNK),
             checks,
+            term_weights(settings),
         )
 
 
@@ -168,11 +193,11 @@ def _thinned(pieces: Pieces, rng: np.random.Generator) -> Pieces:
 class _Learner:
     """The tensors of a pass. Nothing here waits for the device, except `check`."""
 
-    def __init__(self, network: FluxNetwork, feed: Feed, courses: list[_Course], settings: ModelSettings) -> None:
+    def __init__(self, network: FluxNetwork, feed: Feed, courses: list[_Course]) -> None:
         self.network, self.feed = network, feed
         self.optimizer = Optimizer(network, network.hidden_matrices(), WEIGHT_DECAY, network.models)
         self.levels = torch.from_numpy(np.stack([course.levels for course in courses])).to(feed.device)
-        self.term_weights = torch.tensor(term_weights(settings), device=feed.device)
+        self.term_weights = torch.tensor([course.term_weights for course in courses], device=feed.device)
         self.train_state, self.validation_state = (
             network.zero_state(CREWS * LANES),
             network.zero_state(VALIDATION_LANES),

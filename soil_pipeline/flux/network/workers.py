@@ -1,9 +1,12 @@
 """Spreads training tasks over the hardware."""
 
+import json
 import signal
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 from joblib import Parallel, cpu_count, delayed
@@ -14,13 +17,14 @@ from soil_pipeline.device import best_device
 from soil_pipeline.flux.network.features import Examples
 from soil_pipeline.flux.network.layers import FluxNetwork, Shape
 from soil_pipeline.flux.network.passes import train_in_passes
-from soil_pipeline.flux.network.training import Task, Trained, train
+from soil_pipeline.flux.network.training import Check, Listener, Task, Trained, train, unheard
 
 _BAR = "Training |{bar:30}| {n:.0f} of {total} networks, {elapsed} gone, {remaining} left"
+RELAY_SECONDS = 0.5
 
 
 def train_all(
-    examples: Examples, tasks: Sequence[Task], shape: Shape, settings: ModelSettings
+    examples: Examples, tasks: Sequence[Task], shape: Shape, settings: ModelSettings, listen: Listener = unheard
 ) -> Iterator[tuple[int, Trained]]:
     """Each task's position and result, as it finishes."""
     with _one_thread(), tqdm(total=len(tasks), bar_format=_BAR, mininterval=1, leave=False) as bar:
@@ -29,22 +33,49 @@ def train_all(
             bar.update(min(network.models * share, bar.total - bar.n))
 
         if best_device().type == "cuda" or len(tasks) == 1:
-            yield from train_in_passes(examples, tasks, shape, settings, advance)
+            yield from train_in_passes(examples, tasks, shape, settings, advance, listen)
             return
         parallel = Parallel(min(cpu_count(), len(tasks)), return_as="generator_unordered", mmap_mode="c")
-        jobs = (delayed(_train_one)(number, examples, task, shape, settings) for number, task in enumerate(tasks))
-        with _deaf_to_ctrl_c():
-            results = parallel(jobs)
-        for result in results:
-            bar.update()
-            yield result
+        with _relayed_to(listen) as journal:
+            work = delayed(_train_one)
+            with _deaf_to_ctrl_c():
+                results = parallel(work(at, examples, task, shape, settings, journal) for at, task in enumerate(tasks))
+            for result in results:
+                bar.update()
+                yield result
 
 
 def _train_one(
-    number: int, examples: Examples, task: Task, shape: Shape, settings: ModelSettings
+    position: int, examples: Examples, task: Task, shape: Shape, settings: ModelSettings, journal: Path
 ) -> tuple[int, Trained]:
-    with _one_thread():
-        return number, train(examples, [task], shape, settings, torch.device("cpu"))[0]
+    with _one_thread(), journal.open("a", buffering=1) as lines:
+
+        def note(_: int, check: Check) -> None:
+            lines.write(json.dumps([position, *check]) + "\n")
+
+        return position, train(examples, [task], shape, settings, torch.device("cpu"), listen=note)[0]
+
+
+@contextmanager
+def _relayed_to(listen: Listener) -> Iterator[Path]:
+    """A file that workers append their checks to. A thread reads it, while this one waits for their results."""
+    done = threading.Event()
+    with tempfile.NamedTemporaryFile("r") as journal:
+
+        def relay() -> None:
+            unfinished = ""
+            while not done.wait(RELAY_SECONDS):
+                *lines, unfinished = (unfinished + journal.read()).split("\n")
+                for position, *check in map(json.loads, lines):
+                    listen(position, Check(*check))
+
+        relaying = threading.Thread(target=relay, daemon=True)
+        relaying.start()
+        try:
+            yield Path(journal.name)
+        finally:
+            done.set()
+            relaying.join()
 
 
 @contextmanager

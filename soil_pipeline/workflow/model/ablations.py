@@ -1,73 +1,74 @@
 """Ablations: the model beside variants that differ from it in one setting, on the same folds."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from soil_pipeline.channels import DRIVER_SETS, drivers_of
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.export import write_table
-from soil_pipeline.flux.validation.splits import Scheme, Splitter, TooLittleData
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.model.folds import Result, train_results
+from soil_pipeline.workflow.model import scoreboard
+from soil_pipeline.workflow.model.folds import Result
+from soil_pipeline.workflow.model.mlflow_runs import run_of
+from soil_pipeline.workflow.model.tracked_training import train_and_log
+from soil_pipeline.workflow.model.validation import planned_folds, too_small
 from soil_pipeline.workflow.record.trace_store import present_traces
 
 COLUMNS = ["variant", "seed", "scheme", "fold", "origin", "n", "r2", "rmse"]
 AS_SET = "as set"
 
 
-class Trial(NamedTuple):
-    variant: str
-    settings: ModelSettings
-    splitter: Splitter
+class Variant(NamedTuple):
+    name: str
+    seed: int
     results: list[Result]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, seed {self.seed}"
 
 
 def run_ablations(home: Home, tracker: Tracker) -> pd.DataFrame:
     """Trains what is not stored, logs each fold, and writes reports/ablations.csv."""
-    stored = present_traces(home)
-    for variant, settings, splitter, results in _trials(home):
-        splits = []
-        for result in (result for result in results if not result.exists):
-            with suppress(TooLittleData):  # The scheme's own asset gives the reason.
-                splits.append(splitter.split(cast(Scheme, result.scheme), result.fold))
-        if splits:
-            list(train_results(home, stored, splits, settings))
-        for result in (result for result in results if result.exists):
-            tracker.log(result.as_run(f"ablation: {variant}, {result.scheme} {result.fold}", stored))
+    variants, seeds = list(_seeded_variants(home)), home.settings.experiments.seeds
+    runs = {}
+    for variant in variants:
+        skipped = too_small(home, variant.results)  # The scheme's own asset gives the reasons.
+        name = variant.label if seeds > 1 else variant.name
+        for result in (result for result in variant.results if result not in skipped):
+            runs[result] = run_of(home, result, f"ablation: {name}, {result.scheme} {result.fold}")
+    done = {result for result, _ in train_and_log(home, tracker, runs)}
+    for variant in variants:
+        scoreboard.post(home, variant.results, done, variant.label)
     table = ablation_table(home)
     write_table(table, home.reports / "ablations.csv")
     return table
 
 
 def ablation_table(home: Home) -> pd.DataFrame:
-    origin = present_traces(home).traces.origin
-    rows = [
-        (trial.variant, trial.settings.seed, result.scheme, result.fold, origin, *result.scores["lstm"])
-        for trial in _trials(home)
-        for result in trial.results
-        if result.exists
+    tables = [
+        scoreboard.latest(home, variant.results, variant.label).assign(variant=variant.name, seed=variant.seed)
+        for variant in _seeded_variants(home)
     ]
-    return pd.DataFrame(rows, columns=COLUMNS)
+    if not tables:
+        return pd.DataFrame(columns=COLUMNS)
+    return scoreboard.shown(pd.concat(tables).query("model == 'lstm'"), COLUMNS)
 
 
 def ablation_results(home: Home) -> list[Result]:
     """Where each fold of the present traces and settings belongs."""
-    return [result for trial in _trials(home) for result in trial.results]
+    return [result for variant in _seeded_variants(home) for result in variant.results]
 
 
-def _trials(home: Home) -> Iterator[Trial]:
-    stored, plan = present_traces(home), home.settings.experiments
-    for variant, settings in _variants(home).items():
+def _seeded_variants(home: Home) -> Iterator[Variant]:
+    plan = home.settings.experiments
+    for name, settings in _variants(home).items():
         for seed in range(settings.seed, settings.seed + plan.seeds):
-            seeded = replace(settings, seed=seed)
-            splitter = Splitter(stored.traces, seeded)
-            folds = [(scheme, fold) for scheme in plan.schemes for fold in splitter.folds(scheme)]
-            yield Trial(variant, seeded, splitter, [Result.of(home, stored, *fold, seeded) for fold in folds])
+            yield Variant(name, seed, planned_folds(home, plan.schemes, replace(settings, seed=seed)))
 
 
 def _variants(home: Home) -> dict[str, ModelSettings]:

@@ -49,13 +49,15 @@ def load_version(home: Home, tracker: Tracker, version: Version) -> "FluxModel":
 
 
 def choose_champion(home: Home, tracker: Tracker) -> Version:
-    """Lets the model of the present traces and settings challenge the champion, and returns the winner."""
+    """Lets the model of the present traces and settings, if there is one, challenge the champion. Gives the winner."""
     stored, challenger = present_traces(home), present_version(home, tracker)
     with home.lock("champion"):
-        champion = tracker.champion(home.settings.tracking.model_name)
+        champion, decisions = sitting_champion(tracker), history(tracker)
+        if challenger is None:
+            return champion_version(home, tracker)
         if champion is None:
-            promoted, reason, scores = True, "it is the first model", dict[str, SiteScores]()
-        elif _is_settled(history(tracker), challenger, champion, stored.fingerprint):
+            promoted, reason, scores = True, _why_unopposed(challenger, decisions), dict[str, SiteScores]()
+        elif _is_settled(decisions, challenger, champion, stored.fingerprint):
             return champion
         else:
             models = (load_version(home, tracker, version) for version in (challenger, champion))
@@ -74,12 +76,45 @@ def choose_champion(home: Home, tracker: Tracker) -> Version:
         return champion_version(home, tracker)
 
 
+def sitting_champion(tracker: Tracker) -> Version | None:
+    """The champion, once what was done in MLflow's own UI is on record.
+
+    A moved alias is the user's choice. If the alias is gone, the latest champion that is still registered gets it.
+    """
+    name = tracker.settings.model_name
+    with tracker.home.lock("champion"):
+        champion, decisions = tracker.champion(name), history(tracker)
+        line = [decision.challenger for decision in decisions if decision.promoted]
+        last, newest = line[-1] if line else None, max((decision.newest for decision in decisions), default=0)
+        if champion is None:
+            registered = {version.number: version for version in tracker.versions(name)}
+            if champion := next((registered[number] for number in reversed(line) if number in registered), None):
+                reason = "the champion or its alias was deleted, and this is the latest champion that is left"
+                enact(tracker, Decision(champion.number, last, True, "rule", reason, newest), champion, scores={})
+        elif champion.number != last:
+            reason, newest = "the user moved the alias in MLflow", max(newest, champion.number)
+            enact(tracker, Decision(champion.number, last, True, "user", reason, newest), champion, scores={})
+    return champion
+
+
+def _why_unopposed(challenger: Version, decisions: Sequence[Decision]) -> str:
+    """Why the challenger may take an empty place. One that has been refused may not."""
+    for decision in decisions:
+        if decision.challenger == challenger.number and not decision.promoted:
+            raise SoilError(
+                f"The champion was deleted in MLflow. Version {challenger.number} does not take its place, because it "
+                f"lost to version {decision.champion}: {decision.reason}. Use `soil-pipeline promote "
+                f"{challenger.number}` to take it all the same, or train on other data or settings."
+            )
+    if decisions:
+        return "every earlier champion was deleted"
+    return "it is the packaged base model, and there is no other" if challenger.packaged else "it is the first model"
+
+
 def _is_settled(decisions: Sequence[Decision], challenger: Version, champion: Version, traces: str) -> bool:
     """A pair is judged once on the same traces, and a champion that the user chose yields only to a new version."""
-    promotions = [decision for decision in decisions if decision.promoted]
-    # An alias that was moved in MLflow's own UI is the user's choice too.
-    if not promotions or (promotions[-1].by, promotions[-1].challenger) != ("rule", champion.number):
-        return challenger.number <= max([champion.number, *(decision.newest for decision in decisions)])
+    if [decision.by for decision in decisions if decision.promoted][-1] == "user":
+        return challenger.number <= max(decision.newest for decision in decisions)
     lost = {(each.challenger, each.champion, each.traces) for each in decisions if not each.promoted}
     return challenger == champion or (challenger.number, champion.number, traces) in lost
 
@@ -116,10 +151,9 @@ def compare(
     return saved(table, target)
 
 
-def promote(version: int | str, home: HomeLike = None) -> int:
-    """Makes a version the champion, whatever its scores, until one that is trained later does as well."""
-    home = Home.open(home)
-    tracker, name = Tracker(home), home.settings.tracking.model_name
+def overrule(home: Home, tracker: Tracker, version: int | str) -> int:
+    """Makes a version the champion, whatever its scores."""
+    name = home.settings.tracking.model_name
     chosen = _named_version(home, tracker, version)
     model = load_version(home, tracker, chosen)
     if has_traces(home) and (obstacle := why_it_cannot_run(model, present_traces(home).traces)):

@@ -17,7 +17,7 @@ from soil_pipeline.workflow.model.comparison import SiteScores, over_sites, site
 
 log = logging.getLogger(__name__)
 
-_TAG = "decision_of"
+_TAG, _REGISTERED_AT = "decision_of", "model_registered_at"
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,12 @@ class Decision:
             return f"Version {self.challenger} becomes the champion: {self.reason}."
         return f"Version {self.champion} stays the champion over version {self.challenger}: {self.reason}."
 
+    @property
+    def title(self) -> str:
+        if self.promoted:
+            return f"promotion of version {self.challenger}"
+        return f"refusal of version {self.challenger}"
+
     def score_table(self) -> pd.DataFrame:
         """The comparison that the decision rests on."""
         names = {
@@ -58,11 +64,14 @@ class Decision:
 
 def history(tracker: Tracker) -> list[Decision]:
     """Oldest first."""
+    name = tracker.settings.model_name
+    registered_at = tracker.registered_at(name)
     return [
         Decision(
             **{name: json.loads(text) for name, text in run.params.items()}, metrics=run.metrics, run_id=run.run_id
         )
-        for run in tracker.tagged(_TAG, tracker.settings.model_name)
+        for run in tracker.tagged(_TAG, name)
+        if run.tags.get(_REGISTERED_AT, registered_at) == registered_at
     ]
 
 
@@ -75,6 +84,7 @@ def enact(
 ) -> None:
     """Carries the decision out, and logs it with the scores that it rests on."""
     name = tracker.settings.model_name
+    registered_at = tracker.registered_at(name)
     if decision.promoted:
         tracker.set_champion(name, challenger)
     metrics = {
@@ -87,15 +97,29 @@ def enact(
     with tempfile.TemporaryDirectory() as scratch:
         write_table(site_table(scores), by_site := Path(scratch) / "sites.csv")
         run = Run(
-            f"promotion of version {challenger.number}",
-            fingerprint(name, len(history(tracker)), facts),
+            decision.title,
+            fingerprint(name, registered_at, len(history(tracker)), facts),
             sources or [Source(f"models:/{name}/{challenger.number}", challenger.fingerprint)],
             facts,
             metrics,
-            tags={_TAG: name, "mlflow.note.content": str(decision)},
+            tags={_TAG: name, _REGISTERED_AT: registered_at},
+            note=str(decision),
             files=[by_site] if metrics else [],
             builds_on=f"models:/{name}/{challenger.number}",
         )
         tracker.log(run)
-    tracker.describe(name, challenger, str(decision))
+    _note_standings(tracker, decision)
     log.info("%s", decision)
+
+
+def _note_standings(tracker: Tracker, decision: Decision) -> None:
+    """In words that stay true, whichever version is the champion later on."""
+    name, standings = tracker.settings.model_name, dict[int | None, str]()
+    if decision.promoted:
+        standings[decision.champion] = f"Replaced by version {decision.challenger}: {decision.reason}."
+        standings[decision.challenger] = f"Promoted: {decision.reason}."
+    else:
+        standings[decision.challenger] = f"Lost to version {decision.champion}: {decision.reason}."
+    for version in tracker.versions(name):
+        if version.number in standings:
+            tracker.set_standing(name, version, standings[version.number])

@@ -12,6 +12,7 @@ from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.model.ablations import AS_SET, ablation_table
 from soil_pipeline.workflow.model.folds import Result
 from soil_pipeline.workflow.model.validation import metrics_table
+from soil_pipeline.workflow.model.validation_section import OUTDATED
 from soil_pipeline.workflow.record.trace_store import present_traces
 
 
@@ -20,7 +21,8 @@ def sections(home: Home, tracker: Tracker) -> list[Section]:
     if len(ablations := ablation_table(home)):
         others = metrics_table(home).query("model == 'lstm'").assign(variant=AS_SET)
         scores = pd.concat([ablations, others[~others["scheme"].isin(ablations["scheme"])]])
-        found.append(Section("Ablations", [schemes_and_variants(scores, stored.traces.origin), ablations]))
+        warning = [OUTDATED] if "outdated" in ablations else []
+        found.append(Section("Ablations", [*warning, schemes_and_variants(scores, stored.traces.origin), ablations]))
     result = Result.of(home, stored, "random", "all", home.settings.model)
     if result.exists and "colonization" in (predictions := result.predictions()):
         found += _biosensors(stored.traces, result, predictions)

@@ -1,23 +1,19 @@
 """A model that was trained on a split, stored with its scores and test predictions."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-import numpy as np
 import pandas as pd
 
 from soil_pipeline.channels import PROPERTIES
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.flux.validation.metrics import Score, mean_score
-from soil_pipeline.flux.validation.splits import Split
+from soil_pipeline.flux.validation.splits import Scheme, Split, Splitter
 from soil_pipeline.home import Home
 from soil_pipeline.storage import keep_if_whole, verify
-from soil_pipeline.tracking import Run
-from soil_pipeline.workflow.model.hardware import trainer_for
 from soil_pipeline.workflow.record.trace_store import StoredTraces
 from soil_pipeline.workflow.stored import FOLDS, MODELS, get_or_build
 
@@ -27,7 +23,7 @@ if TYPE_CHECKING:
 
 
 SCORES_FILE = "scores.parquet"
-_SITE_COLUMNS = ["site", "lat", "lon", *PROPERTIES]
+SITE_COLUMNS = ["site", "lat", "lon", *PROPERTIES]
 
 
 @dataclass(frozen=True)
@@ -43,6 +39,9 @@ class Result:
     def of(cls, home: Home, stored: StoredTraces, scheme: str, fold: str, settings: ModelSettings) -> "Result":
         stage = MODELS if scheme == "final" else FOLDS
         return cls(scheme, fold, settings, stage.folder(home, stored.fingerprint, scheme, fold, settings))
+
+    def split(self, splitter: Splitter) -> Split:
+        return splitter.final() if self.scheme == "final" else splitter.split(cast(Scheme, self.scheme), self.fold)
 
     @property
     def exists(self) -> bool:
@@ -67,26 +66,10 @@ class Result:
         verify(self.folder)
         return pd.read_parquet(self.folder / "predictions.parquet")
 
-    def as_run(self, name: str, stored: StoredTraces, parent: str | None = None) -> Run:
-        card = json.loads((self.folder / "model.json").read_text())
-        steps, *losses = np.mean(card["curves"], axis=0).T
-        return Run(
-            name,
-            self.folder.name,
-            stored.sources,
-            params=asdict(self.settings) | {"scheme": self.scheme, "fold": self.fold, "origin": card["origin"]},
-            metrics={
-                metric_name(model, metric): value
-                for model, score in self.scores.items()
-                for metric, value in score._asdict().items()
-            },
-            curves={
-                curve: list(zip(steps, values, strict=True))
-                for curve, values in zip(("train_loss", "validation_loss"), losses, strict=True)
-            },
-            files=[self.folder / SCORES_FILE],
-            parent=parent,
-        )
+    @property
+    def curves(self) -> list[list[list[float]]]:
+        """For each member and check: step, training loss, validation loss."""
+        return json.loads((self.folder / "model.json").read_text())["curves"]
 
 
 def metric_name(model: str, metric: str) -> str:
@@ -98,22 +81,6 @@ def load_model(folder: Path) -> "FluxModel":
 
     verify(folder)
     return FluxModel.load(folder)
-
-
-def train_results(
-    home: Home, stored: StoredTraces, splits: Sequence[Split], settings: ModelSettings
-) -> Iterator[Result]:
-    """Trains the splits side by side, and stores each as it finishes."""
-    from soil_pipeline.flux.fitting import fit_models
-    from soil_pipeline.flux.validation.evaluation import evaluate
-
-    for split, model in fit_models(stored.traces, splits, settings, trainer_for(home)):
-        result = Result.of(home, stored, split.scheme, split.fold, settings)
-        sites = pd.DataFrame(stored.traces.about)[_SITE_COLUMNS].groupby("site", as_index=False).last()
-        store_result(
-            result, replace(model, data_fingerprint=stored.fingerprint), evaluate(model, stored.traces, split), sites
-        )
-        yield result
 
 
 def store_result(
@@ -128,6 +95,6 @@ def store_result(
         model.save(draft)
         scores.to_parquet(draft / SCORES_FILE)
         predictions.to_parquet(draft / "predictions.parquet")
-        (pd.DataFrame(columns=_SITE_COLUMNS) if sites is None else sites).to_parquet(draft / "sites.parquet")
+        (pd.DataFrame(columns=SITE_COLUMNS) if sites is None else sites).to_parquet(draft / "sites.parquet")
 
     get_or_build(result.folder, write)

@@ -13,7 +13,7 @@ def sections(home: Home, tracker: Tracker) -> list[Section]:
     if champion is None or not decisions:
         return []
     rule = (
-        f"Predictions come from version {champion.number}. A new model takes its place only if its uncalibrated "
+        f"Predictions come from {champion}. A new model takes its place only if its uncalibrated "
         "RMSE, averaged over sites, is no higher in the weeks that are always kept out of training."
     )
     latest = decisions[-1]

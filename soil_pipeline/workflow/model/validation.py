@@ -1,97 +1,126 @@
 """Cross-validation: the random split, leave-one-year-out and leave-one-site-out."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import cache
 from typing import NamedTuple, get_args
 
 import pandas as pd
 
+from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.export import write_table
 from soil_pipeline.flux.network.features import require_channels
 from soil_pipeline.flux.validation.splits import Scheme, Splitter, TooLittleData
 from soil_pipeline.home import Home
 from soil_pipeline.storage import fingerprint
 from soil_pipeline.tracking import Run, Tracker
-from soil_pipeline.workflow.model.folds import Result, metric_name, train_results
+from soil_pipeline.workflow.model import scoreboard
+from soil_pipeline.workflow.model.folds import Result, metric_name
+from soil_pipeline.workflow.model.mlflow_runs import data_params, data_title, run_of
+from soil_pipeline.workflow.model.tracked_training import train_and_log
 from soil_pipeline.workflow.record.trace_store import present_traces
 from soil_pipeline.workflow.stored import FOLDS
 
 log = logging.getLogger(__name__)
 
-MOST_MASK_BYTES = 300_000_000  # A split holds three flags for each step, so many folds train in batches.
 METRICS_COLUMNS = ["scheme", "fold", "model", "origin", "n", "r2", "rmse"]
 
 
 class Outcome(NamedTuple):
-    """What became of the folds that were asked for."""
+    """What became of a fold: it has a run in MLflow, or a reason why it was skipped."""
 
-    done: list[tuple[Result, str]]  # Each with the id of its MLflow run.
-    skipped: dict[str, str]  # Each with the reason.
+    result: Result
+    run_id: str = ""
+    skipped: str = ""
 
 
 def fold_names(home: Home, scheme: Scheme) -> list[str]:
     return Splitter(present_traces(home).traces, home.settings.model).folds(scheme)
 
 
-def run_folds(home: Home, tracker: Tracker, scheme: Scheme, folds: Sequence[str]) -> Outcome:
-    """Trains the folds that are not stored, and logs each under the scheme's parent run."""
+def planned_folds(home: Home, schemes: Iterable[Scheme], settings: ModelSettings) -> list[Result]:
+    """Where each fold of the present traces belongs."""
+    stored = present_traces(home)
+    splitter = Splitter(stored.traces, settings)
+    return [Result.of(home, stored, scheme, fold, settings) for scheme in schemes for fold in splitter.folds(scheme)]
+
+
+def too_small(home: Home, results: Iterable[Result]) -> dict[Result, str]:
+    """The folds that cannot be trained or scored, each with the reason."""
+    splitter, reasons = cache(lambda settings: Splitter(present_traces(home).traces, settings)), {}
+    for result in results:
+        try:
+            if not result.folder.exists():
+                result.split(splitter(result.settings))
+        except TooLittleData as reason:
+            reasons[result] = str(reason)
+    return reasons
+
+
+def run_folds(home: Home, tracker: Tracker, scheme: Scheme, folds: Sequence[str]) -> Iterator[Outcome]:
+    """Each fold as it ends. Those that are not stored are trained, and each is logged under the scheme's parent run."""
     stored, settings = present_traces(home), home.settings.model
     require_channels(stored.traces, settings.input_mode)
-    splitter = Splitter(stored.traces, settings)
-    results = {fold: Result.of(home, stored, scheme, fold, settings) for fold in folds}
-    ready, due, skipped = [], [], {}
-    for fold, result in results.items():
-        if result.exists:
-            ready.append(result)
-            continue
-        try:
-            splitter.split(scheme, fold)
-            due.append(fold)
-        except TooLittleData as reason:
-            skipped[fold] = str(reason)
-            log.info("Skipped %s fold '%s': %s.", scheme, fold, reason)
-    if len(skipped) == len(results):
-        return Outcome([], skipped)
-    params = asdict(settings) | {"scheme": scheme, "origin": stored.traces.origin}
-    name = fingerprint(stored.fingerprint, scheme, settings, FOLDS.version)
-    parent = tracker.log(Run(f"{scheme} cross-validation", name, stored.sources, params))
-    at_once = max(2, MOST_MASK_BYTES // (3 * len(splitter.readings)))
-    batches = ([splitter.split(scheme, fold) for fold in due[at : at + at_once]] for at in range(0, len(due), at_once))
-    trained = chain.from_iterable(train_results(home, stored, splits, settings) for splits in batches)
-    done = [
-        (result, tracker.log(result.as_run(f"{scheme} {result.fold}", stored, parent)))
-        for result in chain(ready, trained)
-    ]
-    metrics = metrics_table(home)
-    if not home.trial:
-        write_table(metrics, home.reports / "metrics.csv")
-    tracker.add_metrics(parent, _summary_metrics(metrics[metrics["scheme"] == scheme]))
-    return Outcome(done, skipped)
+    results = [Result.of(home, stored, scheme, fold, settings) for fold in folds]
+    skipped, done = too_small(home, results), list[Result]()
+    for result, reason in skipped.items():
+        log.info("Skipped %s fold '%s': %s.", scheme, result.fold, reason)
+        yield Outcome(result, skipped=reason)
+    try:
+        if wanted := [result for result in results if result not in skipped]:
+            for result, run_id in _under_parent(home, tracker, scheme, wanted):
+                done.append(result)
+                yield Outcome(result, run_id)
+    finally:
+        if not home.trial:
+            scoreboard.post(home, [*skipped, *done], set(done))
+            write_table(metrics_table(home), home.reports / "metrics.csv")
 
 
-def stored_folds(home: Home) -> list[Result]:
-    """The finished folds of the present traces and settings."""
+def _under_parent(home: Home, tracker: Tracker, scheme: Scheme, folds: list[Result]) -> Iterator[tuple[Result, str]]:
     stored, settings = present_traces(home), home.settings.model
-    splitter = Splitter(stored.traces, settings)
-    results = (
-        Result.of(home, stored, scheme, fold, settings)
-        for scheme in get_args(Scheme)
-        for fold in splitter.folds(scheme)
+    parent = Run(
+        f"{scheme} cross-validation: " + ", ".join(filter(None, [home.trial, data_title(home)])),
+        fingerprint(stored.fingerprint, scheme, settings, FOLDS.version),
+        stored.sources,
+        asdict(settings) | {"scheme": scheme} | data_params(home),
+        tags={"trial": home.trial} if home.trial else {},
     )
-    return [result for result in results if result.exists]
+    with tracker.resume(parent, has_work=not all(result.folder.exists() for result in folds)) as opened:
+        runs = {each: run_of(home, each, f"{scheme} {each.fold} {home.trial}".strip(), opened.id) for each in folds}
+        yield from train_and_log(home, tracker, runs)
+        tracker.add_metrics(opened.id, summary_metrics(scheme_metrics(home, scheme)))
+        opened.finish(parent)
+
+
+def stored_folds(home: Home, schemes: Iterable[Scheme] = get_args(Scheme)) -> list[Result]:
+    """The finished folds of the present traces and settings."""
+    return [result for result in planned_folds(home, schemes, home.settings.model) if result.exists]
+
+
+def scheme_metrics(home: Home, scheme: Scheme) -> pd.DataFrame:
+    """The scores of one scheme's `stored_folds`."""
+    table = scoreboard.scores_of(home, stored_folds(home, [scheme]))[METRICS_COLUMNS]
+    return table.assign(trial=home.trial) if home.trial else table
+
+
+def shown_folds(home: Home) -> list[Result]:
+    """The folds behind `metrics_table`."""
+    planned = planned_folds(home, get_args(Scheme), home.settings.model)
+    folders = scoreboard.latest(home, planned).groupby(["scheme", "fold"])["folder"].first()
+    shown = (
+        replace(result, folder=FOLDS.named(home, folders[result.scheme, result.fold]))
+        for result in planned
+        if (result.scheme, result.fold) in folders
+    )
+    return [result for result in shown if result.exists]
 
 
 def metrics_table(home: Home) -> pd.DataFrame:
-    origin = present_traces(home).traces.origin
-    rows = [
-        (result.scheme, result.fold, model, origin, *score)
-        for result in stored_folds(home)
-        for model, score in result.scores.items()
-    ]
-    table = pd.DataFrame(rows, columns=METRICS_COLUMNS)
-    return table.assign(trial=home.trial) if home.trial else table
+    """Each fold's latest scores, as in reports/metrics.csv."""
+    planned = planned_folds(home, get_args(Scheme), home.settings.model)
+    return scoreboard.shown(scoreboard.latest(home, planned), METRICS_COLUMNS)
 
 
 def summarize(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -105,6 +134,6 @@ def summarize(metrics: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _summary_metrics(metrics: pd.DataFrame) -> dict[str, float]:
+def summary_metrics(metrics: pd.DataFrame) -> dict[str, float]:
     summary = summarize(metrics).set_index("model").select_dtypes("number").stack()
     return {metric_name(model, metric): value for (model, metric), value in summary.items()}
