@@ -76,7 +76,7 @@ services:
       <<: *health
       test: python -c "import urllib.request as web; web.urlopen('http://127.0.0.1:8788/health')"
 
-  # The code location. Runs and sensors execute here, so it alone sees the home.
+  # The code location. Runs and sensors execute here, so it alone writes to the home.
   code:
     <<: *service
     command: dagster code-server start --host 0.0.0.0 --port 4000 --module-name soil_pipeline.definitions --attribute defs
@@ -108,6 +108,15 @@ services:
     healthcheck:
       <<: *health
       test: python -c "import urllib.request as web; web.urlopen('http://127.0.0.1:3000/server_info')"
+
+  report:
+    <<: *service
+    command: python -m soil_pipeline.report_server /project/reports 0.0.0.0 3100
+    ports: ["127.0.0.1:3100:3100"]
+    volumes: ["${SOIL_HOME:?Set SOIL_HOME in docker/.env}:/project:ro"]
+    healthcheck:
+      <<: *health
+      test: python -c "import urllib.request as web; web.urlopen('http://127.0.0.1:3100/')"
 
   daemon:
     <<: *service

@@ -10,71 +10,65 @@ import time
 import dagster as dg
 import pandas as pd
 import pytest
-from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
 import soil_pipeline
 from soil_pipeline import SoilError
-from soil_pipeline.definitions import build_definitions
+from soil_pipeline.defs import champion
 from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.defs.runs import is_busy, wait_for_pool
 from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow.model import tracked_training
 from soil_pipeline.workflow.model.expected_folds import expected_folds
 from soil_pipeline.workflow.model.validation import fold_names
+from soil_pipeline_tests.daemon import Daemon
 from soil_pipeline_tests.homes import SITES, configure, measured_home, readings, site_table
 
-AT_ONCE = {"model": {"steps": 2, "members": 1}, "inbox": {"settle_seconds": 0}}
+MODEL = {"steps": 2, "members": 1}
 
 
-class Daemon:
-    """Does what Dagster's daemon does, one tick at a time."""
-
-    def __init__(self, home, instance):
-        self.home, self.instance, self.cursors = home, instance, {}
-        self.configure()
-
-    def configure(self, **automation):
-        self.home = configure(self.home.root, **AT_ONCE, automation={"quiet_seconds": 0} | automation)
-        self.repository = build_definitions(self.home).get_repository_def()
-        self.parts = {"repository_def": self.repository, "resources": self.repository.get_top_level_resources()}
-
-    def sense(self, name="new_files"):
-        cursor = self.cursors.get(name)
-        with dg.build_sensor_context(self.instance, cursor, **self.parts) as context:
-            tick = self.repository.get_sensor_def(name).evaluate_tick(context)
-        self.cursors[name] = tick.cursor
-        return tick.run_requests
-
-    def night(self):
-        with dg.build_schedule_context(self.instance, **self.parts) as context:
-            return self.repository.get_schedule_def("retraining").evaluate_tick(context).run_requests
-
-    def launch(self, requests):
-        (request,) = requests
-        job = self.repository.get_job(request.job_name or "retrain")
-        return job.execute_in_process(
-            instance=self.instance, asset_selection=request.asset_selection, tags=request.tags, raise_on_error=False
-        )
+def settings(model=MODEL, **automation):
+    return {"model": model, "experiments": {"ablations": []}, "automation": {"quiet_seconds": 0} | automation}
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     """A home whose files the sensor has read, and on which the schedule has trained."""
-    home = measured_home(tmp_path_factory.mktemp("automated"))
+    home = measured_home(tmp_path_factory.mktemp("automated"), **settings())
     with open_instance(home) as instance:
         daemon = Daemon(home, instance)
-        assert daemon.launch(daemon.sense()).success
-        assert daemon.launch(daemon.night()).success
+        assert "flux_model" not in assets(*daemon.settle())
+        assert daemon.launch(daemon.night()).is_success
         yield daemon
 
 
 @pytest.fixture
 def daemon(trained, tmp_path):
+    """A copy's files are new to it, so it reads them again."""
     home = Home.open(shutil.copytree(trained.home.root, tmp_path / "home"))
+    soil_pipeline.run(home, "traces")
     with open_instance(home) as instance:
         daemon = Daemon(home, instance)
-        daemon.sense()
+        daemon.settle()
         yield daemon
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Moves the sensor's clock on."""
+    from soil_pipeline.defs import automation
+
+    class Clock:
+        ahead = 0
+
+        def time(self):
+            return time.time() + self.ahead
+
+        def __call__(self, seconds):
+            self.ahead += seconds
+
+    monkeypatch.setattr(automation, "time", clock := Clock())
+    return clock
 
 
 def drop(home, site, name="new.csv", start="2023-03-01", days=2):
@@ -82,83 +76,175 @@ def drop(home, site, name="new.csv", start="2023-03-01", days=2):
     readings(site, start, days).drop(columns="site").to_csv(home.inbox / site / name, index=False)
 
 
-def span(requests):
-    (request,) = requests
-    return tuple(request.tags[f"dagster/asset_partition_range_{end}"] for end in ("start", "end"))
+def span(run):
+    return tuple(run.tags[f"dagster/asset_partition_range_{end}"] for end in ("start", "end"))
+
+
+def assets(*runs):
+    return {key.to_user_string() for run in runs for key in run.asset_selection}
 
 
 def versions(home):
     return len(Tracker(home).versions("soil-flux"))
 
 
-def test_nothing_is_launched_while_nothing_changes(trained):
+def report(home):
+    return (home.reports / "report.html").read_text()
+
+
+def latest(daemon, asset):
+    return daemon.instance.get_latest_materialization_event(dg.AssetKey(asset)).asset_materialization
+
+
+def test_nothing_is_launched_while_nothing_changes_nor_validation_that_nobody_asked_for(trained):
     assert not trained.sense()
     assert not trained.night()
     assert versions(trained.home) == 1
 
 
-def test_a_new_file_is_read_at_once_and_trained_on_at_night(daemon):
-    drop(daemon.home, "south")
-    result = daemon.launch(daemon.sense())
-    assert [made.partition for made in result.asset_materializations_for_node("field_readings")] == ["south"]
-    assert pd.read_parquet(daemon.home.reports / "predictions.parquet")["time"].max().month == 3
-    assert versions(daemon.home) == 1
-    assert daemon.launch(daemon.night()).success
-    assert versions(daemon.home) == 2
-    assert "version 2 (challenger)" in (daemon.home.reports / "report.html").read_text()
+def test_a_new_file_is_reported_at_once_and_trained_on_and_validated_at_night(daemon):
+    home = daemon.home
+    soil_pipeline.cv("loyo", home)
+    assert assets(*daemon.settle()) == {"report"}
+    scores = pd.read_csv(home.reports / "metrics.csv")
+    drop(home, "south")
+    (run,) = daemon.settle()
+    assert (span(run), run.tags["changed"]) == (("south", "south"), "inbox/south/new.csv")
+    total = pd.read_csv(home.reports / "totals.csv").query("site == 'south' and by == 'all'")["total"].item()
+    assert f"{total:,.0f}" in report(home) and "2023-03-02" in report(home)
+    pd.testing.assert_frame_equal(pd.read_csv(home.reports / "metrics.csv"), scores.assign(outdated=True))
+    assert "tell of an earlier model" in report(home) and "Folds" in report(home)
+    assert versions(home) == 1
+
+    assert daemon.launch(daemon.night()).is_success
+    assert "version 2 (challenger)" in report(home) and "Folds" in report(home)
+    assert assets(*daemon.settle()) == {"loyo_fold", "report"}
+    assert "outdated" not in pd.read_csv(home.reports / "metrics.csv")
+    assert "tell of an earlier model" not in report(home)
     assert not daemon.night()
 
 
 def test_the_schedule_finds_files_that_no_sensor_has_read(daemon):
     drop(daemon.home, "south")
-    assert dg.AssetKey("traces") in daemon.night()[0].asset_selection
+    assert {"field_readings", "traces", "flux_model"} < assets(*daemon.night())
 
 
-def test_fifty_files_cause_one_training(daemon, monkeypatch):
-    daemon.configure(quiet_seconds=60, retrain_on_arrival=True)
-    now = time.time()
-    with monkeypatch.context() as patch:
-        patch.setattr(time, "time", lambda: now)
-        for number, day in enumerate(pd.date_range("2023-03-01", periods=50)):
-            drop(daemon.home, SITES[number % 3], f"{number}.csv", day, days=1)
-            if number % 10 == 9:
-                now += 59
-                assert not daemon.sense()
-        now += 61
-        requests = daemon.sense()
-    assert daemon.launch(requests).success
+def test_fifty_files_cause_one_training(daemon, later):
+    configure(daemon.home.root, **settings(quiet_seconds=60, retrain_on_arrival=True))
+    for number, day in enumerate(pd.date_range("2023-03-01", periods=50)):
+        drop(daemon.home, SITES[number % 3], f"{number}.csv", day, days=1)
+        if number % 10 == 9:
+            later(55)
+            assert not daemon.sense()
+    later(61)
+    (run,) = daemon.settle()
+    assert run.tags["changed"].endswith("and 44 more")
     assert versions(daemon.home) == 2
+
+
+def test_a_changed_model_setting_makes_the_model_stale_and_retrains_it(daemon):
+    configure(daemon.home.root, **settings(MODEL | {"width": 8}))
+    (run,) = daemon.settle()  # Even before the definitions are loaded again.
+    assert assets(run) == {"flux_model", "champion", "predictions", "report"}
+    assert versions(daemon.home) == 2
+    configure(daemon.home.root, **settings())
+    daemon.reload()
+    loaded = daemon.repository.asset_graph.get(dg.AssetKey("flux_model")).code_version
+    assert loaded != latest(daemon, "flux_model").tags["dagster/code_version"]
+
+
+@pytest.mark.parametrize("step", [(tracked_training, "store_result"), (champion, "choose_champion")], ids=str)
+def test_a_retraining_that_is_cut_short_is_finished_after_a_pause(daemon, later, monkeypatch, step):
+    drop(daemon.home, "south")
+    daemon.sense()
+    with monkeypatch.context() as patch:
+        patch.setattr(*step, lambda *_: 1 / 0)
+        assert daemon.launch(daemon.night()).is_failure
+    assert not daemon.sense() and "tried again in 1 min" in daemon.said
+    later(61)
+    assert all(run.is_success for run in daemon.settle())
+    assert "version 2 (challenger)" in report(daemon.home)
+
+
+def test_everything_follows_the_alias(daemon):
+    home = daemon.home
+    assert soil_pipeline.train(home, register=True, steps=3) == 2
+    daemon.settle()
+    other = 3 - Tracker(home).champion("soil-flux").number
+    Tracker(home).client.set_registered_model_alias("soil-flux", "champion", str(other))
+    alone = dg.RunRequest(asset_selection=[dg.AssetKey("report")])
+    assert daemon.launch([alone]).is_success
+    assert f"Model version {other} gives the flux" in report(home) and "Carbon totals" in report(home)
+    assert f"Version {other} becomes the champion: the user moved the alias" in report(home)
+    (run,) = daemon.settle()
+    assert "the champion's alias" in run.tags["changed"]
+    assert latest(daemon, "champion").metadata["version"].value == other
+
+    soil_pipeline.promote(3 - other, home)
+    assert f"Model version {3 - other} gives the flux" in report(home)
+    assert latest(daemon, "champion").metadata["version"].value == 3 - other
     assert not daemon.sense()
-
-
-def test_a_new_site_gets_a_partition_and_no_other_is_rebuilt(daemon):
-    site_table([*SITES, "a|b"]).to_csv(daemon.home.site_table, index=False)
-    drop(daemon.home, "a|b")
-    assert span(daemon.sense()) == ("a%7Cb", "a%7Cb")
-    assert "a%7Cb" in daemon.instance.get_dynamic_partitions("site")
 
 
 def test_corrected_and_deleted_files_are_noticed(daemon):
+    for change in (lambda: drop(daemon.home, "east"), (daemon.home.inbox / "east" / "new.csv").unlink):
+        change()
+        assert list(map(span, daemon.settle())) == [("east", "east")]
     drop(daemon.home, "east")
-    assert span(daemon.sense()) == ("east", "east")
+    daemon.settle()
     drop(daemon.home, "east", days=3)
-    assert span(daemon.sense()) == ("east", "east")
-    (daemon.home.inbox / "east" / "new.csv").unlink()
-    assert span(daemon.sense()) == ("east", "east")
+    assert span(*daemon.sense()) == ("east", "east")
     (daemon.home.inbox / "readings.csv").unlink()
-    assert span(daemon.sense()) == ("north", "east")
+    assert span(*daemon.sense()) == ("north", "east")
 
 
-def test_a_mistake_is_logged_as_our_message_and_is_not_retried(daemon):
+def test_a_refused_file_shows_as_one_failure_until_it_goes_with_its_site(daemon):
+    def is_readable():
+        key = dg.AssetCheckKey(dg.AssetKey("field_readings"), "files_readable")
+        return daemon.instance.get_latest_asset_check_evaluation_record(key).evaluation.passed
+
+    home = daemon.home
+    site_table([*SITES, "a|b"]).to_csv(home.site_table, index=False)
+    (home.inbox / "a|b").mkdir()
+    (home.inbox / "a|b" / "words.csv").write_text("time,flux\n2024-07-01,lots\n")
+    reading, alarm = daemon.settle()
+    assert reading.is_success and span(reading) == ("north", "a%7Cb")
+    assert alarm.is_failure and assets(alarm) == {"refused_files"} and not is_readable()
+    shutil.rmtree(home.inbox / "a|b")
+    site_table().to_csv(home.site_table, index=False)
+    reading, alarm = daemon.settle()
+    assert reading.is_success and alarm.is_success and is_readable()
+
+
+def test_a_mistake_is_logged_as_our_message_and_is_retried_ever_more_rarely(daemon, later):
     site_table().assign(lat=95).to_csv(daemon.home.site_table, index=False)
-    result = daemon.launch(daemon.sense())
-    messages = [entry.user_message for entry in daemon.instance.all_logs(result.run_id) if not entry.is_dagster_event]
-    assert messages[-1].startswith(f"{daemon.home.site_table}, row 2: site 'north' has an impossible lat")
-    assert not daemon.sense()
+    (run,) = daemon.settle()
+    messages = [entry.user_message for entry in daemon.instance.all_logs(run.run_id) if not entry.is_dagster_event]
+    assert any(text.startswith(f"{daemon.home.site_table}, row 2: site 'north' has an impossible") for text in messages)
+    later(61)
+    assert len(daemon.settle()) == 1
+    site_table().to_csv(daemon.home.site_table, index=False)
+    assert daemon.launch(daemon.sense()).is_success
+
+
+def test_a_broken_soil_toml_gets_one_message_from_the_sensor_and_the_schedule(trained, tmp_path):
+    daemon = Daemon(measured_home(tmp_path, **settings()), dg.DagsterInstance.ephemeral())
+    (tmp_path / "soil.toml").write_text('[inbox.files."a.csv".sites] "1" = "north"')
+    for tick in (daemon.sense, daemon.night):
+        assert not tick()
+        assert daemon.said.startswith(f"Nothing runs until this is put right. {tmp_path}/soil.toml is not valid TOML")
+    assert not daemon.sense("killed_runs")
+
+
+def test_code_that_is_newer_than_the_sensors_causes_one_run_and_no_more(daemon, monkeypatch):
+    drop(daemon.home, "south")
+    monkeypatch.setattr("soil_pipeline.defs.versions.package_version", lambda: "newer")
+    assert len(daemon.settle()) == 2
+    assert "Reload definitions" in daemon.said
 
 
 def test_a_new_home_without_files_gets_its_partitions_and_no_run(tmp_path):
-    home = measured_home(tmp_path, sites=())
+    home = measured_home(tmp_path, sites=(), **settings())
     daemon = Daemon(home, dg.DagsterInstance.ephemeral())
     assert not daemon.sense()
     site_table().to_csv(home.site_table, index=False)
@@ -173,27 +259,12 @@ def test_the_folds_are_known_before_the_traces_are_built(trained, tmp_path):
     assert (len(groups), years) == (20, ["2023", "2024", "2025"])
 
 
-def test_materialize_all_is_completed_with_the_folds_that_it_did_not_know(daemon):
-    def finish_backfill(name, *assets):
-        selection = [dg.AssetKey(asset) for asset in assets]
-        status = BulkActionStatus.COMPLETED_SUCCESS
-        backfill = PartitionBackfill(name, status, False, {}, time.time(), None, selection, None, None, None)
-        daemon.instance.add_backfill(backfill._replace(serialized_asset_backfill_data="{}"))
-        return daemon.sense("late_partitions")
-
-    assert not finish_backfill("chosen", "loyo_fold", "report")
-    (request,) = finish_backfill("all", "traces", "flux_model", "loyo_fold", "report")
-    wanted = {(key.to_user_string(), fold) for key, fold in request.asset_graph_subset.iterate_asset_partitions()}
-    assert wanted == {("loyo_fold", "2022"), ("loyo_fold", "2023"), ("report", None)}
-    assert not daemon.sense("late_partitions")
-
-
 def test_a_live_run_holds_other_work_back_and_a_killed_one_does_not(daemon):
-    line = [sys.executable, "-m", "soil_pipeline", "train", "--home", daemon.home.root]
+    line = [sys.executable, "-m", "soil_pipeline", "train", "--set", "steps=99999", "--home", daemon.home.root]
     waiting = threading.Thread(target=wait_for_pool, args=(daemon.instance, daemon.home))
-    with daemon.home.lock("mlflow"), subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as training:
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as training:
         try:
-            next(note for note in training.stderr if "(mlflow)" in note)
+            next(note for note in training.stderr if "Training" in note)
             drop(daemon.home, "south")
             daemon.sense("killed_runs")
             assert not daemon.sense()
@@ -206,7 +277,7 @@ def test_a_live_run_holds_other_work_back_and_a_killed_one_does_not(daemon):
     assert is_busy(daemon.instance)
     daemon.sense("killed_runs")
     assert daemon.instance.get_runs(limit=1)[0].status == dg.DagsterRunStatus.FAILURE
-    assert daemon.sense()
+    assert "flux_model" not in assets(*daemon.sense())
 
 
 def test_a_wrong_schedule_is_named(tmp_path):

@@ -10,10 +10,11 @@ import soil_pipeline
 from soil_pipeline import SoilError
 from soil_pipeline.config.cluster import ClusterSettings
 from soil_pipeline.config.model import ModelSettings
-from soil_pipeline.flux.fitting import fit_models
+from soil_pipeline.flux.fitting import fit_models, fit_variants
 from soil_pipeline.flux.network import cluster as cluster_module
 from soil_pipeline.flux.network.cluster import ClusterTrainer
 from soil_pipeline.flux.validation.splits import Splitter
+from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.model.validation import metrics_table
 from soil_pipeline_tests.homes import measured_home, readings, traces_of
 from soil_pipeline_tests.processes import Processes, free_port
@@ -74,6 +75,8 @@ def test_an_unreachable_scheduler_is_named(tmp_path):
     home = measured_home(tmp_path, ["north"], cluster={"scheduler": address, "connect_seconds": 0.2})
     with pytest.raises(SoilError, match=f"{address} does not answer.*cluster.scheduler"):
         soil_pipeline.train(home)
+    (run,) = Tracker(home).client.search_runs([Tracker(home).experiment_id])
+    assert run.info.status == "FAILED" and address in run.data.tags["error"]
 
 
 def test_a_cluster_without_workers_is_given_up(cluster):
@@ -89,6 +92,17 @@ def test_both_workers_train_and_the_traces_travel_once(cluster):
     assert len(fit(cluster.address, members=8, steps=20).curves) == 8
     assert all(count > before[0][name] for name, count in cluster.count("executed_count").items())
     assert sum(cluster.count("transfer_incoming_count_total").values()) - sum(before[1].values()) == 1
+
+
+def test_the_workers_checks_arrive_while_they_train(cluster):
+    cluster.fill()
+    traces, settings, heard = traces_of(readings("a")), ModelSettings(steps=400, members=1), []
+    variants, trainer = (
+        [(Splitter(traces, settings).final(), settings)],
+        ClusterTrainer(ClusterSettings(cluster.address)),
+    )
+    ((_, model),) = fit_variants(traces, variants, trainer, lambda _, check: heard.append(list(check)))
+    assert heard[1:] and heard[1:] == model.curves[0][: len(heard) - 1]
 
 
 def test_a_worker_of_another_release_is_refused(cluster, monkeypatch):

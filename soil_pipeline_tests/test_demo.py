@@ -54,7 +54,9 @@ def test_it_ends_with_the_scores_the_report_and_the_command_for_the_ui(demo):
     assert "loso" in finished.stdout
     assert str(home.reports / "report.html") in finished.stdout
     assert "soil-pipeline ui --home" in finished.stdout.splitlines()[-1]
-    assert "Warning" not in finished.stderr
+    assert len(finished.stdout.splitlines()) == 5
+    assert "Finding: under the stand-in forecast, R² is" in finished.stdout
+    assert not re.search("Warning|[Ff]ailed", finished.stderr + finished.stdout)
 
 
 def test_every_asset_is_materialized(demo):

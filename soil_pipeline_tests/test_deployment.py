@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[1]
 DOCKER = ROOT / "docker"
 SERVICES = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]
 INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-PORTS = (3000, 4000, 5000, 5432, 8786, 8787, 8788)
+PORTS = (3000, 3100, 4000, 5000, 5432, 8786, 8787, 8788)
 BACKFILL = """mutation($partitions: [String!]) {
   launchPartitionBackfill(backfillParams: {assetSelection: [{path: ["loso_fold"]}], partitionNames: $partitions}) {
     ... on LaunchBackfillSuccess { backfillId }
@@ -40,7 +40,11 @@ STATUS = "query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... 
 
 def test_ports_are_published_on_loopback_only():
     published = {name: service["ports"] for name, service in SERVICES.items() if "ports" in service}
-    assert published == {"mlflow": ["127.0.0.1:5000:5000"], "webserver": ["127.0.0.1:3000:3000"]}
+    assert published == {
+        "mlflow": ["127.0.0.1:5000:5000"],
+        "webserver": ["127.0.0.1:3000:3000"],
+        "report": ["127.0.0.1:3100:3100"],
+    }
 
 
 def test_every_service_has_a_health_check():
@@ -143,7 +147,7 @@ def postgres(stack):
 def test_a_backfill_runs_through_the_services(finished_home, tmp_path):
     home = measured_home(tmp_path / "home")
     with Processes(tmp_path) as processes, postgres(stack := Stack(processes, home)):
-        stack.start("mlflow", "scheduler", "worker")
+        stack.start("mlflow", "scheduler", "worker", "report")
         trained = stack.execute("code", "soil-pipeline train")
         assert "version 1" in trained.stdout, trained.stderr
         stack.start("code")
@@ -158,6 +162,7 @@ def test_a_backfill_runs_through_the_services(finished_home, tmp_path):
         processes.wait_until(lambda: status() != "REQUESTED", pause=1)
         assert status() == "COMPLETED_SUCCESS", processes.log("code")
 
+        assert "loso" in requests.get(stack.local("http://report:3100/metrics.csv"), timeout=60).text
         with stack.database("mlflow").cursor() as mlflow:
             mlflow.execute("SELECT name FROM runs WHERE status = 'FINISHED'")
             assert {f"loso {site}" for site in SITES} <= {name for (name,) in mlflow}

@@ -1,5 +1,7 @@
 import os
+import re
 import threading
+import tomllib
 
 import dagster as dg
 import pandas as pd
@@ -155,9 +157,12 @@ def test_bad_files_are_named_in_a_failed_check_and_hold_up_nothing(home):
         )
     [check] = result.get_asset_check_evaluations()
     assert (check.passed, check.metadata["refused"].value) == (False, len(bad))
-    assert all(str(path) in check.description and path.exists() for path in bad)
-    assert '[inbox.files."ports.csv".sites]' in check.description
-    [row] = result.asset_materializations_for_node("field_readings")[0].metadata["files"].records
+    assert all(str(path) in check.description.replace("\\", "") and path.exists() for path in bad)
+    [remedy] = re.findall(r"^```toml\n(.*?)^```", check.description, re.MULTILINE | re.DOTALL)
+    assert list(tomllib.loads(remedy)["inbox"]["files"]["ports.csv"]) == ["sites"]
+    listed = result.asset_materializations_for_node("field_readings")[0].metadata["files"].records
+    assert {"north/words.csv", "north/fake.xlsx"} < {row.data["file"] for row in listed}
+    [row] = [row for row in listed if row.data["status"] == "read"]
     assert (row.data["rows read"], row.data["values masked"]) == ("3", "flux impossible: 1")
     assert [source.name for source in inbox.read_inbox(home).sources] == ["inbox/north/good.csv"]
 

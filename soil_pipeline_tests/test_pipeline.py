@@ -9,6 +9,7 @@ import pytest
 
 import soil_pipeline
 from soil_pipeline import SoilError
+from soil_pipeline.definitions import build_definitions
 from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.reports.validation import diagnose
 from soil_pipeline.tracking import Tracker
@@ -18,7 +19,7 @@ from soil_pipeline_tests.homes import SITES, command, measured_home, readings
 
 def mlflow_runs(home):
     tracker = Tracker(home)
-    return {run.info.run_name: run for run in tracker.client.search_runs([tracker.experiment_id])}
+    return {run.info.run_name.partition(":")[0]: run for run in tracker.client.search_runs([tracker.experiment_id])}
 
 
 def test_every_fold_is_scored_beside_the_baseline(finished_home):
@@ -42,7 +43,8 @@ def test_a_backfill_is_one_run_with_metadata_for_each_partition(finished_home):
     with open_instance(finished_home) as instance:
         records = instance.fetch_materializations(dg.AssetKey("loso_fold"), limit=3).records
     assert len({record.run_id for record in records}) == 1
-    assert len({record.asset_materialization.metadata["rmse"].value for record in records}) == 3
+    scores = {record.asset_materialization.metadata["rmse"].value for record in records}
+    assert len(scores) == 3 and all(len(str(score)) <= 6 for score in scores)
 
 
 def test_mlflow_has_each_fold_under_its_parent_with_lineage(finished_home):
@@ -54,7 +56,32 @@ def test_mlflow_has_each_fold_under_its_parent_with_lineage(finished_home):
     assert parent.data.metrics["median_r2"] == pytest.approx(metrics.loc[("loso", "lstm"), "r2"].median())
     assert {"traces", "inbox/readings.csv"} <= {used.dataset.name for used in fold.inputs.dataset_inputs}
     with open_instance(finished_home) as instance:
-        assert instance.has_run(fold.data.tags["dagster_run"])
+        assert instance.has_run(dagster_run := fold.data.tags["dagster_run"])
+    assert f"(http://127.0.0.1:3000/runs/{dagster_run})" in fold.data.tags["mlflow.note.content"]
+
+
+def test_a_models_run_tells_what_shaped_it_and_how_it_did_at_each_site(finished_home):
+    import mlflow
+
+    tracker, run = Tracker(finished_home), mlflow_runs(finished_home)["version 1"]
+    assert run.info.run_name == "version 1: 3 sites to 2023-02-11, members=1 steps=60"
+    shaping = {"width": "64", "data.max_gap_hours": "3.0", "inbox.depth_cm": "5.0", "first_day": "2022-11-20"}
+    assert (shaping | {"site_names": "'east', 'north', 'south'"}).items() <= run.data.params.items()
+    checks = tracker.client.get_metric_history(run.info.run_id, "validation_loss")
+    assert len({check.timestamp for check in checks}) == len(checks) == 8
+    assert run.info.start_time < checks[0].timestamp < checks[-1].timestamp < run.info.end_time
+    (scores,) = finished_home.state("mlflow").glob(f"artifacts/{run.info.run_id}/artifacts/scores.csv")
+    assert set(pd.read_csv(scores)["site"]) == set(SITES)
+    mlflow.set_tracking_uri(tracker.uri)
+    signature = mlflow.models.get_model_info("models:/soil-flux/1").signature
+    assert signature.inputs.required_input_names() == ["site", "time"]
+    served = mlflow.pyfunc.load_model("models:/soil-flux/1").predict(readings("north", days=3))
+    assert {*signature.outputs.input_names()} <= {*served}
+
+
+def test_a_home_without_forecasts_or_soilformer_has_no_such_assets(finished_home):
+    graph = build_definitions(finished_home).resolve_asset_graph()
+    assert graph.all_group_names.isdisjoint({"forecast", "soilformer"})
 
 
 def test_a_second_run_trains_and_logs_nothing(finished_home):
@@ -96,17 +123,25 @@ def test_a_retry_reuses_the_finished_folds(tmp_path, monkeypatch):
     home, sealed = measured_home(tmp_path, model={"steps": 2, "members": 1}), stored.sealed
 
     def fail_on_the_second(folder):
-        if folder.parent.name == "folds" and any(folder.parent.iterdir()):
+        if folder.parent.name == "folds" and stored.FOLDS.stored(home):
             raise OSError("no space left")
         return sealed(folder)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="no space"):
         patch.setattr(stored, "sealed", fail_on_the_second)
         soil_pipeline.cv("loso", home)
-    (first,) = home.state("folds").iterdir()
+    (first,) = stored.FOLDS.stored(home)
+    with open_instance(home) as instance:
+        assert len(instance.get_materialized_partitions(dg.AssetKey("loso_fold"))) == 1
+    assert pd.read_csv(home.reports / "metrics.csv")["fold"].nunique() == 1
+    assert mlflow_runs(home)["loso cross-validation"].info.status == "FAILED"
     written = first.stat().st_mtime_ns
     assert set(soil_pipeline.cv("loso", home)["fold"]) == set(SITES)
     assert first.stat().st_mtime_ns == written
+    runs = mlflow_runs(home)
+    parent = runs["loso cross-validation"].info
+    assert parent.status == "FINISHED"
+    assert {runs[f"loso {site}"].data.tags["mlflow.parentRunId"] for site in SITES} == {parent.run_id}
 
 
 def test_a_record_that_misses_the_weeks_kept_out_still_trains(tmp_path):
@@ -114,12 +149,16 @@ def test_a_record_that_misses_the_weeks_kept_out_still_trains(tmp_path):
     readings("north", days=12).to_csv(home.inbox / "readings.csv", index=False)
     soil_pipeline.run(home, "predictions")
     assert pd.read_parquet(home.reports / "predictions.parquet")["measured"].sum() == 12 * 24
-    assert "flux model" in mlflow_runs(home)
+    assert "version 1" in mlflow_runs(home)
 
 
-def test_one_site_is_too_few_for_loso(tmp_path):
+def test_one_site_is_too_few_for_loso_and_that_is_no_success(tmp_path):
     with pytest.raises(SoilError, match="only 'north' has any"):
-        soil_pipeline.cv("loso", measured_home(tmp_path, ["north"]))
+        soil_pipeline.cv("loso", home := measured_home(tmp_path, ["north"]))
+    with open_instance(home) as instance:
+        key = dg.AssetCheckKey(dg.AssetKey("loso_fold"), "no_fold_skipped")
+        check = instance.get_latest_asset_check_evaluation_record(key).evaluation
+    assert not check.passed and check.description.startswith("Not tested, 'north': leaving out a site needs two")
 
 
 def test_an_empty_inbox_gets_one_message_and_no_traceback(tmp_path):

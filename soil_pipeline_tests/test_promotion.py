@@ -95,6 +95,53 @@ def test_an_alias_moved_in_mlflow_is_the_users_choice(home):
     assert retrain(home) == 1
 
 
+def refuse_version_3(home):
+    table = pd.concat(map(readings, SITES))
+    write_inbox(home, table.assign(flux=table["flux"] * np.where(kept_out(table["time"].to_numpy()), 1, 5)))
+    assert retrain(home) == 2
+
+
+def test_a_refusal_is_called_one_and_no_decision_touches_a_description(home):
+    tracker = Tracker(home)
+    tracker.client.update_model_version("soil-flux", "1", "The one for the paper")
+    refuse_version_3(home)
+    assert tracker.client.get_run(history(tracker)[-1].run_id).info.run_name == "refusal of version 3"
+    soil_pipeline.promote(1, home)
+    versions = [tracker.client.get_model_version("soil-flux", number) for number in "123"]
+    assert versions[0].description == "The one for the paper"
+    assert [version.tags["standing"].partition(":")[0] for version in versions] == [
+        "Promoted",
+        "Replaced by version 1",
+        "Lost to version 2",
+    ]
+
+
+def test_the_history_outlives_its_experiments_name(home):
+    refuse_version_3(home)
+    tracker = Tracker(home)
+    before = history(tracker)
+    tracker.client.rename_experiment(tracker.experiment_id, "last year")
+    assert retrain(home) == retrain(home, tracking={"experiment": "another"}) == 2
+    assert history(Tracker(Home.open(home.root))) == before
+
+
+def test_a_refused_model_never_takes_a_deleted_champions_place_unjudged(home):
+    refuse_version_3(home)
+    Tracker(home).client.delete_model_version("soil-flux", "2")
+    assert retrain(home) == 1
+    assert [(each.challenger, each.promoted) for each in history(Tracker(home))[-2:]] == [(1, True), (3, False)]
+    Tracker(home).client.delete_model_version("soil-flux", "1")
+    with pytest.raises(SoilError, match=r"champion was deleted.*promote 3"):
+        retrain(home)
+    assert soil_pipeline.promote(3, home) == retrain(home) == 3
+
+
+def test_a_model_that_is_registered_anew_has_no_history(home):
+    Tracker(home).client.delete_registered_model("soil-flux")
+    assert retrain(home) == 1
+    assert [decision.reason for decision in history(Tracker(home))] == ["it is the first model"]
+
+
 def test_deleting_a_wrong_file_brings_the_earlier_model_back(home):
     right = pd.read_csv(home.inbox / "readings.csv", dtype=str)
     write_inbox(home, pd.concat(readings(site, level=6) for site in SITES))
@@ -115,6 +162,8 @@ def test_the_base_model_gives_way_to_the_first_trained_one(tmp_path):
     home, table = measured_home(tmp_path, ["north"]), readings("north")
     write_inbox(home, table.assign(flux=table["flux"][:5]))
     assert retrain(home) == 1
+    assert str(Tracker(home).champion("soil-flux")) == "version 1, the packaged base model"
+    assert "base model" in Tracker(home).client.get_model_version("soil-flux", "1").description
     write_inbox(home, table.assign(flux=table["flux"].mask(kept_out(table["time"].to_numpy()))))
     assert retrain(home) == 2
     assert "base model" in history(Tracker(home))[-1].reason

@@ -85,7 +85,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_undisturbed_one(finishe
         assert training.wait() == -signal.SIGKILL and not any(home.state("models").iterdir())
         kill_at(r"artifacts/model/data/.*/weights\.safetensors")
         assert Tracker(home).versions("soil-flux") == []
-        kill_at(r"artifacts/scores\.parquet")  # A fold is stored, and its MLflow run is half logged.
+        kill_at(r"artifacts/scores\.csv")  # A fold is stored, and its MLflow run is half logged.
     soil_pipeline.run(home)
     assert Tracker(home).client.search_runs([Tracker(home).experiment_id], "status = 'KILLED'")
     assert_same_results(home, finished_home)
@@ -176,12 +176,14 @@ def test_prune_keeps_what_registered_models_and_the_graph_need(copy, new_reading
 
     assert soil_pipeline.prune(copy).empty
     trained_on, models = stored("traces"), stored("models")
+    reported = stored("folds")
+    soil_pipeline.cv("random", copy, steps=1)
     passing, present = add_readings(2020), add_readings(2021)
     expected = soil_pipeline.predict(new_readings, copy)
     listed = soil_pipeline.prune(copy, dry_run=True)
-    assert passing in stored("traces") and stored("folds")
+    assert passing in stored("traces") and stored("folds") > reported
     pd.testing.assert_frame_equal(soil_pipeline.prune(copy), listed)
-    assert (stored("traces"), stored("models"), stored("folds")) == (trained_on | {present}, models, set())
+    assert (stored("traces"), stored("models"), stored("folds")) == (trained_on | {present}, models, reported)
     pd.testing.assert_frame_equal(soil_pipeline.predict(new_readings, copy), expected)
     Tracker(copy).client.delete_model_version("soil-flux", "1")
     soil_pipeline.prune(copy)
@@ -197,9 +199,3 @@ def test_ctrl_c_ends_a_training_in_a_line(tmp_path):
         os.killpg(run.pid, signal.SIGINT)
         assert run.wait(30) == 130
     assert "Stopped." in processes.log("run") and "Traceback" not in processes.log("run")
-
-
-def test_a_trial_leaves_the_homes_metrics_alone(copy):
-    before = (copy.reports / "metrics.csv").read_text()
-    assert set(soil_pipeline.cv("random", copy, attention=False)["trial"]) == {"attention=False"}
-    assert (copy.reports / "metrics.csv").read_text() == before

@@ -12,6 +12,8 @@ from soil_pipeline import SoilError
 from soil_pipeline.home import Home
 from soil_pipeline.storage import Source, sealed
 from soil_pipeline.tracking import ENVIRONMENT, Run, Tracker
+from soil_pipeline.workflow.model.decisions import history
+from soil_pipeline_tests.homes import measured_home
 from soil_pipeline_tests.processes import Processes, free_port, listens
 
 NAME = "soil-flux"
@@ -104,6 +106,21 @@ def test_homes_on_a_server_do_not_take_each_others_champion(server, tmp_path):
     first.client.delete_registered_model_tag(NAME, "home")
     second.fetch(second.champion(NAME), tmp_path / "shared")
     assert (tmp_path / "shared" / "weights").read_text() == version.fingerprint
+
+
+def test_two_homes_with_the_same_data_keep_their_own_runs_on_one_server(server, tmp_path):
+    homes = []
+    for name in ("meadow", "forest"):
+        tracking = {"uri": f"http://{server}", "model_name": name, "experiment": "shared"}
+        homes.append(measured_home(tmp_path / name, ["north"], model={"steps": 2, "members": 1}, tracking=tracking))
+    with Tracker(homes[0]).open(Run("under way", "0", [Source("traces", "0")])) as under_way:
+        assert [soil_pipeline.train(home) for home in homes] == [1, 1]
+        assert Tracker(homes[0]).client.get_run(under_way.id).info.status == "RUNNING"
+    assert soil_pipeline.train(homes[0], steps=3, register=True) == 2
+    for home, decisions in zip(homes, (2, 1), strict=True):
+        tracker = Tracker(home)
+        assert len(history(tracker)) == decisions
+        assert tracker.client.get_run(tracker.champion(home.root.name).run_id).data.tags["home_name"] == home.root.name
 
 
 def test_a_servers_password_is_in_no_link_or_error(server, tmp_path):

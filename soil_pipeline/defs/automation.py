@@ -24,7 +24,7 @@ FIRST_RETRY_SECONDS = 60
 MOST_DOUBLINGS = 10  # So the longest wait is 17 hours.
 
 _MODEL = dg.AssetKey("flux_model")
-_STATE_TAG = "soil/state"
+_ALL_ASSETS = "__ASSET_JOB"  # Dagster's own job. One of ours would ask for a site in the Launchpad.
 _ENDED_BADLY = (dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
 _NO_DATA = dg.SkipReason("The inbox is empty, and no traces have been built.")
 _UP_TO_DATE = dg.SkipReason("Nothing is due. A model of older data waits for the schedule.")
@@ -39,7 +39,7 @@ retrain = dg.define_asset_job(
 
 
 def sense(context: dg.SensorEvaluationContext, home: Home) -> Tick:
-    """The cursor holds the inputs' stamp, since when it has been so, and the state in which nothing was due."""
+    """The cursor holds the inputs' stamp, since when it is so, and the last states in which it idled and launched."""
     instance, graph = context.instance, _graph(context)
     cursor, now = json.loads(context.cursor or "{}"), everything(home)
     if cursor.get("inputs") != now:
@@ -59,7 +59,12 @@ def sense(context: dg.SensorEvaluationContext, home: Home) -> Tick:
     if (launch := _due(Staleness(instance, home), graph)) is None:
         context.update_cursor(json.dumps(cursor | {"idle": idle}))
         return _UP_TO_DATE
-    return _why_not_again(instance, launch, state, cursor["since"]) or _request(context, launch, state)
+    if cursor.get("launched") == state and _has_just_succeeded(instance, launch):
+        return dg.SkipReason("The last run left the same work due, so the code has changed. Press Reload definitions.")
+    if pause := _pause_after_failure(instance, launch, cursor["since"]):
+        return pause
+    context.update_cursor(json.dumps(cursor | {"launched": state}))
+    return _request(context, launch)
 
 
 def retrain_if_due(context: dg.ScheduleEvaluationContext, home: Home) -> Tick:
@@ -96,11 +101,16 @@ def _training_was_cut_short(staleness: Staleness) -> bool:
     return False
 
 
-def _why_not_again(instance: dg.DagsterInstance, launch: Launch, state: str, changed_at: float) -> dg.SkipReason | None:
+def _has_just_succeeded(instance: dg.DagsterInstance, launch: Launch) -> bool:
+    return any(
+        run.is_success and run.asset_selection == set(launch.assets) and launch.tags.items() <= run.tags.items()
+        for run in instance.get_runs(limit=1)
+    )
+
+
+def _pause_after_failure(instance: dg.DagsterInstance, launch: Launch, changed_at: float) -> dg.SkipReason | None:
     """After a run that failed or was stopped, the pause doubles each time, until an input changes."""
     recent = instance.get_run_records(limit=3 * MOST_DOUBLINGS)
-    if recent and (last := recent[0].dagster_run).is_success and _tags(launch, state).items() <= last.tags.items():
-        return dg.SkipReason(f"Run {last.run_id[:8]} left the same work due. Press Reload definitions.")
     tries = [record for record in recent if _overlap(record.dagster_run, launch.assets)]
     failed = list(takewhile(lambda record: record.dagster_run.status in _ENDED_BADLY, tries))
     if failed := [record for record in failed if record.create_timestamp.timestamp() > changed_at]:
@@ -117,15 +127,9 @@ def _overlap(run: dg.DagsterRun, assets: Collection[dg.AssetKey]) -> bool:
     return not is_trial(run) and (run.asset_selection is None or not run.asset_selection.isdisjoint(assets))
 
 
-def _tags(launch: Launch, state: str) -> dict[str, str]:
-    return launch.tags | {_STATE_TAG: fingerprint(state, launch.assets)}
-
-
-def _request(
-    context: dg.SensorEvaluationContext | dg.ScheduleEvaluationContext, launch: Launch, state: str = ""
-) -> Tick:
+def _request(context: dg.SensorEvaluationContext | dg.ScheduleEvaluationContext, launch: Launch) -> Tick:
     context.log.info("What has changed: %s.", ", ".join(launch.causes))
-    return dg.RunRequest(asset_selection=launch.assets, tags=_tags(launch, state))
+    return dg.RunRequest(asset_selection=launch.assets, tags=launch.tags)
 
 
 def _graph(context: dg.SensorEvaluationContext | dg.ScheduleEvaluationContext) -> AssetGraph:
@@ -156,7 +160,7 @@ def _told(root: Path, tick: Callable[[Home], Tick]) -> Tick:
 def build(home: Home) -> dg.Definitions:
     running, settings = dg.DefaultSensorStatus.RUNNING, home.settings.automation
 
-    @dg.sensor(target="*", minimum_interval_seconds=POLL_SECONDS, default_status=running)
+    @dg.sensor(asset_selection="*", minimum_interval_seconds=POLL_SECONDS, default_status=running)
     def new_files(context: dg.SensorEvaluationContext) -> Tick:
         """Reads files that are new, changed or gone, and brings up to date whatever else is out of date."""
         return _told(home.root, lambda opened: sense(context, opened))
@@ -173,7 +177,7 @@ def build(home: Home) -> dg.Definitions:
     try:
         schedule = dg.schedule(
             settings.schedule,
-            target="*",
+            job_name=_ALL_ASSETS,
             execution_timezone=settings.timezone,
             default_status=dg.DefaultScheduleStatus.RUNNING,
         )(retraining)

@@ -1,3 +1,4 @@
+import textwrap
 from typing import Any
 
 import dagster as dg
@@ -16,12 +17,10 @@ def champion(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) ->
     """The model version that predictions come from. A new one must be no worse on the weeks kept out of training."""
     tracker = Tracker(home, context.run.run_id)
     version, latest = choose_champion(home, tracker), history(tracker)[-1]
-    # The UI cuts off what is wider than a few words, so each score has a row, and the reason a dialog.
+    # The UI cuts off tables and long lines, so each score has a row, and the reason short lines.
     entries: dict[str, Any] = {"model": str(version), "version": version.number, "latest decision": latest.title}
-    entries |= {name: metadata.rounded(score) for name, score in sorted(latest.metrics.items()) if "rmse" in name}
-    entries["why"] = dg.MetadataValue.md(str(latest))
-    if latest.metrics:
-        entries["comparison"] = metadata.table(latest.score_table())
+    entries |= {name: metadata.rounded(score) for name, score in sorted(latest.metrics.items())}
+    entries["why"] = dg.MetadataValue.md("  \n".join(textwrap.wrap(str(latest), 38)))
     return dg.MaterializeResult(
         data_version=dg.DataVersion(f"{version.fingerprint}-{latest.run_id[:8]}"),
         metadata=entries | metadata.mlflow_run(tracker, latest.run_id) | {metadata.INPUTS: champion_input(version)},

@@ -25,7 +25,8 @@ def note_inputs(context: dg.AssetExecutionContext, home: Home) -> None:
 
 
 def rounded(score: float) -> float:
-    return float(f"{score:.4g}")
+    """To four digits, unless it is a count."""
+    return int(score) if float(score).is_integer() else float(f"{score:.4g}")
 
 
 def scores(result: Result) -> dict[str, Any]:

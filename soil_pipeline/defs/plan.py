@@ -12,7 +12,7 @@ from soil_pipeline.defs.sources import cosore
 from soil_pipeline.defs.staleness import NEVER_MADE, AssetNode, Staleness
 from soil_pipeline.errors import SoilError
 
-CAUSE_TAG = "soil/changed"
+CAUSE_TAG = "changed"
 MOST_NAMED_CAUSES = 6
 
 AssetGraph = Any  # Dagster does not export its type.

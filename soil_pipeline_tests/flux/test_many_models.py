@@ -147,6 +147,14 @@ def test_each_model_has_its_own_stopping_point(examples, monkeypatch):
     assert [result.curve[-1].step for result in results] == [8, 16]
 
 
+def test_models_with_their_own_rates_and_loss_weights_share_a_pass(examples):
+    own = replace(SETTINGS, learning_rate=0.001, colonization_weight=0, steps=SETTINGS.steps // 2)
+    plain, varied = task_on(examples, 2), replace(task_on(examples, 2), settings=own)
+    together, (alone,) = fitted(examples, [plain, varied]), train(examples, [plain], shape_of(examples), own, DEVICE)
+    np.testing.assert_allclose(together[1]["heads.weight"], alone.weights["heads.weight"], atol=1e-4)
+    assert not np.allclose(together[0]["heads.weight"], together[1]["heads.weight"], atol=1e-3)
+
+
 def test_a_lane_continues_where_its_last_turn_ended(examples):
     everything = np.ones(len(examples.rows), bool)
     plan = training_plan(examples, pieces_of(examples, everything, everything), (100, 3, 32), np.random.default_rng(0))

@@ -10,8 +10,6 @@ import pytest
 import xarray as xr
 
 import soil_pipeline
-from soil_pipeline.definitions import build_definitions
-from soil_pipeline.defs.forecast import new_forecasts
 from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.calibration.estimate import CARBON_PER_MINUTE
@@ -28,6 +26,7 @@ from soil_pipeline.workflow.forecast.transfer import stored_transfer
 from soil_pipeline.workflow.model.validation import stored_folds
 from soil_pipeline.workflow.record.site_table import load_sites
 from soil_pipeline.workflow.record.trace_store import present_record
+from soil_pipeline_tests.daemon import Daemon
 from soil_pipeline_tests.forecast.files import forecast, saved
 from soil_pipeline_tests.homes import QUICK, SITES, configure, readings, site_table
 
@@ -171,14 +170,13 @@ def test_a_start_far_from_the_record_and_a_new_site_get_an_outlook(measured, tmp
 
 
 def test_a_new_file_renews_the_outlook(measured):
-    definitions = build_definitions(measured)
     with open_instance(measured) as instance:
-        context = dg.build_sensor_context(instance, definitions=definitions, resources={"home": measured})
-        assert isinstance(new_forecasts(context), dg.SkipReason)
+        daemon = Daemon(measured, instance)
+        daemon.settle()
         warm_and_cold(measured.forecasts / "2023-01-20.zarr")
-        assert isinstance(new_forecasts(context), dg.RunRequest)
-        assert isinstance(new_forecasts(context), dg.SkipReason)
-        assert definitions.resolve_job_def("renew_outlook").execute_in_process(instance=instance).success
+        daemon.reload()
+        (run,) = daemon.settle()
+    assert run.tags["changed"].startswith("forecasts/2023-01-20.zarr")
     assert set(pd.read_csv(measured.reports / "outlook_summary.csv")["site"]) == set(SITES)
     assert "Outlook" in (measured.reports / "report.html").read_text()
 
@@ -187,3 +185,7 @@ def test_a_forecast_of_the_future_is_not_scored(measured):
     saved(forecast(starts=["2024-05-01"], nside=2), measured.forecasts / "f.nc")
     soil_pipeline.run(measured, "dlesym_transfer")
     assert "no forecast covers a flux reading" in stored_transfer(measured).skipped
+    with open_instance(measured) as instance:
+        key = dg.AssetCheckKey(dg.AssetKey("dlesym_transfer"), "zero_shot")
+        check = instance.get_latest_asset_check_evaluation_record(key).evaluation
+    assert not check.passed and check.description.startswith("Not tested")
