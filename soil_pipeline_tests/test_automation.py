@@ -1,5 +1,6 @@
 """The sensors and the schedule, evaluated against a home's real Dagster instance."""
 
+import re
 import shutil
 import socket
 import subprocess
@@ -13,10 +14,9 @@ import pytest
 
 import soil_pipeline
 from soil_pipeline import SoilError
-from soil_pipeline.defs import champion
+from soil_pipeline.defs import automation, champion
 from soil_pipeline.defs.instance import open_instance
 from soil_pipeline.defs.runs import is_busy, wait_for_pool
-from soil_pipeline.home import Home
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.model import tracked_training
 from soil_pipeline.workflow.model.expected_folds import expected_folds
@@ -25,6 +25,7 @@ from soil_pipeline_tests.daemon import Daemon
 from soil_pipeline_tests.homes import SITES, configure, measured_home, readings, site_table
 
 MODEL = {"steps": 2, "members": 1}
+NEW_DAYS = iter(pd.date_range("2023-03-01", periods=100))
 
 
 def settings(model=MODEL, **automation):
@@ -39,24 +40,24 @@ def trained(tmp_path_factory):
         daemon = Daemon(home, instance)
         assert "flux_model" not in assets(*daemon.settle())
         assert daemon.launch(daemon.night()).is_success
+        assert not daemon.sense(), "Nobody has asked for validation."
+        assert not daemon.night()
         yield daemon
 
 
 @pytest.fixture
-def daemon(trained, tmp_path):
-    """A copy's files are new to it, so it reads them again."""
-    home = Home.open(shutil.copytree(trained.home.root, tmp_path / "home"))
-    soil_pipeline.run(home, "traces")
-    with open_instance(home) as instance:
-        daemon = Daemon(home, instance)
-        daemon.settle()
-        yield daemon
+def daemon(trained):
+    """The tests share that home, and each finds it with nothing due."""
+    configure(trained.home.root, **settings())
+    trained.reload()
+    trained.cursors.clear()
+    trained.settle()
+    return trained
 
 
 @pytest.fixture
 def later(monkeypatch):
     """Moves the sensor's clock on."""
-    from soil_pipeline.defs import automation
 
     class Clock:
         ahead = 0
@@ -71,9 +72,12 @@ def later(monkeypatch):
     return clock
 
 
-def drop(home, site, name="new.csv", start="2023-03-01", days=2):
+def drop(home, site, name=None):
+    """Adds a day that no file has had, and returns it."""
+    day = f"{next(NEW_DAYS):%F}"
     (home.inbox / site).mkdir(exist_ok=True)
-    readings(site, start, days).drop(columns="site").to_csv(home.inbox / site / name, index=False)
+    readings(site, day, 1).drop(columns="site").to_csv(home.inbox / site / (name or f"{day}.csv"), index=False)
+    return day
 
 
 def span(run):
@@ -96,32 +100,27 @@ def latest(daemon, asset):
     return daemon.instance.get_latest_materialization_event(dg.AssetKey(asset)).asset_materialization
 
 
-def test_nothing_is_launched_while_nothing_changes_nor_validation_that_nobody_asked_for(trained):
-    assert not trained.sense()
-    assert not trained.night()
-    assert versions(trained.home) == 1
-
-
 def test_a_new_file_is_reported_at_once_and_trained_on_and_validated_at_night(daemon):
     home = daemon.home
-    soil_pipeline.cv("loyo", home)
+    soil_pipeline.cv("random", home)
     assert assets(*daemon.settle()) == {"report"}
     scores = pd.read_csv(home.reports / "metrics.csv")
-    drop(home, "south")
+    day, before = drop(home, "south", "new.csv"), versions(home)
     (run,) = daemon.settle()
     assert (span(run), run.tags["changed"]) == (("south", "south"), "inbox/south/new.csv")
     total = pd.read_csv(home.reports / "totals.csv").query("site == 'south' and by == 'all'")["total"].item()
-    assert f"{total:,.0f}" in report(home) and "2023-03-02" in report(home)
+    assert f"{total:,.0f}" in report(home) and day in report(home)
     pd.testing.assert_frame_equal(pd.read_csv(home.reports / "metrics.csv"), scores.assign(outdated=True))
     assert "tell of an earlier model" in report(home) and "Folds" in report(home)
-    assert versions(home) == 1
+    assert versions(home) == before
 
     assert daemon.launch(daemon.night()).is_success
-    assert "version 2 (challenger)" in report(home) and "Folds" in report(home)
-    assert assets(*daemon.settle()) == {"loyo_fold", "report"}
+    assert f"version {before + 1} (challenger)" in report(home) and "Folds" in report(home)
+    assert assets(*daemon.settle()) == {"random_split", "report"}
     assert "outdated" not in pd.read_csv(home.reports / "metrics.csv")
     assert "tell of an earlier model" not in report(home)
     assert not daemon.night()
+    daemon.instance.wipe_assets([dg.AssetKey("random_split")])
 
 
 def test_the_schedule_finds_files_that_no_sensor_has_read(daemon):
@@ -131,22 +130,23 @@ def test_the_schedule_finds_files_that_no_sensor_has_read(daemon):
 
 def test_fifty_files_cause_one_training(daemon, later):
     configure(daemon.home.root, **settings(quiet_seconds=60, retrain_on_arrival=True))
-    for number, day in enumerate(pd.date_range("2023-03-01", periods=50)):
-        drop(daemon.home, SITES[number % 3], f"{number}.csv", day, days=1)
+    before = versions(daemon.home)
+    for number in range(50):
+        drop(daemon.home, SITES[number % 3])
         if number % 10 == 9:
             later(55)
             assert not daemon.sense()
     later(61)
     (run,) = daemon.settle()
-    assert run.tags["changed"].endswith("and 44 more")
-    assert versions(daemon.home) == 2
+    assert re.fullmatch(r"(inbox/\S+ ){6}and 4[45] more", run.tags["changed"])
+    assert versions(daemon.home) == before + 1
 
 
 def test_a_changed_model_setting_makes_the_model_stale_and_retrains_it(daemon):
-    configure(daemon.home.root, **settings(MODEL | {"width": 8}))
+    before = versions(configure(daemon.home.root, **settings(MODEL | {"width": 8})))
     (run,) = daemon.settle()  # Even before the definitions are loaded again.
     assert assets(run) == {"flux_model", "champion", "predictions", "report"}
-    assert versions(daemon.home) == 2
+    assert latest(daemon, "flux_model").metadata["version"].value == before + 1
     configure(daemon.home.root, **settings())
     daemon.reload()
     loaded = daemon.repository.asset_graph.get(dg.AssetKey("flux_model")).code_version
@@ -156,21 +156,25 @@ def test_a_changed_model_setting_makes_the_model_stale_and_retrains_it(daemon):
 @pytest.mark.parametrize("step", [(tracked_training, "store_result"), (champion, "choose_champion")], ids=str)
 def test_a_retraining_that_is_cut_short_is_finished_after_a_pause(daemon, later, monkeypatch, step):
     drop(daemon.home, "south")
+    before = versions(daemon.home)
     daemon.sense()
     with monkeypatch.context() as patch:
         patch.setattr(*step, lambda *_: 1 / 0)
         assert daemon.launch(daemon.night()).is_failure
     assert not daemon.sense() and "tried again in 1 min" in daemon.said
+    if step[0] is tracked_training:
+        drop(daemon.home, "east")
+        reading = daemon.launch(daemon.sense())
+        assert "report" in assets(reading) and "flux_model" not in assets(reading)
     later(61)
     assert all(run.is_success for run in daemon.settle())
-    assert "version 2 (challenger)" in report(daemon.home)
+    assert f"version {before + 1} (challenger)" in report(daemon.home)
 
 
 def test_everything_follows_the_alias(daemon):
     home = daemon.home
-    assert soil_pipeline.train(home, register=True, steps=3) == 2
-    daemon.settle()
-    other = 3 - Tracker(home).champion("soil-flux").number
+    pair = {1, soil_pipeline.train(home, register=True, steps=3)}
+    other = min(pair - {Tracker(home).champion("soil-flux").number})
     Tracker(home).client.set_registered_model_alias("soil-flux", "champion", str(other))
     alone = dg.RunRequest(asset_selection=[dg.AssetKey("report")])
     assert daemon.launch([alone]).is_success
@@ -180,21 +184,21 @@ def test_everything_follows_the_alias(daemon):
     assert "the champion's alias" in run.tags["changed"]
     assert latest(daemon, "champion").metadata["version"].value == other
 
-    soil_pipeline.promote(3 - other, home)
-    assert f"Model version {3 - other} gives the flux" in report(home)
-    assert latest(daemon, "champion").metadata["version"].value == 3 - other
+    soil_pipeline.promote(chosen := min(pair - {other}), home)
+    assert f"Model version {chosen} gives the flux" in report(home)
+    assert latest(daemon, "champion").metadata["version"].value == chosen
     assert not daemon.sense()
 
 
 def test_corrected_and_deleted_files_are_noticed(daemon):
-    for change in (lambda: drop(daemon.home, "east"), (daemon.home.inbox / "east" / "new.csv").unlink):
-        change()
-        assert list(map(span, daemon.settle())) == [("east", "east")]
-    drop(daemon.home, "east")
+    home = daemon.home
+    drop(home, "east", "log.csv")
     daemon.settle()
-    drop(daemon.home, "east", days=3)
+    drop(home, "east", "log.csv")
     assert span(*daemon.sense()) == ("east", "east")
-    (daemon.home.inbox / "readings.csv").unlink()
+    (home.inbox / "east" / "log.csv").unlink()
+    assert span(*daemon.sense()) == ("east", "east")
+    (home.inbox / "readings.csv").touch()
     assert span(*daemon.sense()) == ("north", "east")
 
 
@@ -227,7 +231,7 @@ def test_a_mistake_is_logged_as_our_message_and_is_retried_ever_more_rarely(daem
     assert daemon.launch(daemon.sense()).is_success
 
 
-def test_a_broken_soil_toml_gets_one_message_from_the_sensor_and_the_schedule(trained, tmp_path):
+def test_a_broken_soil_toml_gets_one_message_from_the_sensor_and_the_schedule(tmp_path):
     daemon = Daemon(measured_home(tmp_path, **settings()), dg.DagsterInstance.ephemeral())
     (tmp_path / "soil.toml").write_text('[inbox.files."a.csv".sites] "1" = "north"')
     for tick in (daemon.sense, daemon.night):
@@ -253,18 +257,18 @@ def test_a_new_home_without_files_gets_its_partitions_and_no_run(tmp_path):
     assert daemon.instance.get_dynamic_partitions("site") == list(SITES)
 
 
-def test_the_folds_are_known_before_the_traces_are_built(trained, tmp_path):
-    assert expected_folds(trained.home) == (fold_names(trained.home, "loso"), fold_names(trained.home, "loyo"))
+def test_the_folds_are_known_before_the_traces_are_built(daemon, tmp_path):
+    assert expected_folds(daemon.home) == (fold_names(daemon.home, "loso"), fold_names(daemon.home, "loyo"))
     groups, years = expected_folds(soil_pipeline.init(tmp_path, "demo"))
     assert (len(groups), years) == (20, ["2023", "2024", "2025"])
 
 
 def test_a_live_run_holds_other_work_back_and_a_killed_one_does_not(daemon):
-    line = [sys.executable, "-m", "soil_pipeline", "train", "--set", "steps=99999", "--home", daemon.home.root]
+    line = [sys.executable, "-m", "soil_pipeline", "train", "--set", "seed=7", "--register", "--home", daemon.home.root]
     waiting = threading.Thread(target=wait_for_pool, args=(daemon.instance, daemon.home))
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as training:
+    with daemon.home.lock("champion"), subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as training:
         try:
-            next(note for note in training.stderr if "Training" in note)
+            next(note for note in training.stderr if "(champion)" in note)
             drop(daemon.home, "south")
             daemon.sense("killed_runs")
             assert not daemon.sense()

@@ -1,11 +1,13 @@
 """A user's day with `soil-pipeline ui`, in Chromium. `make test-browser` runs it."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+import tomllib
 
 import dagster as dg
 import pandas as pd
@@ -31,7 +33,7 @@ def settings():
         "model": {"steps": 20, "members": 1},
         "experiments": {"ablations": []},
         "inbox": {"settle_seconds": 0},
-        "automation": {"quiet_seconds": 2, "ui_port": free_port()},
+        "automation": {"quiet_seconds": 2, "ui_port": free_port(), "report_port": free_port()},
         "tracking": {"ui_port": free_port()},
     }
 
@@ -54,7 +56,7 @@ def page():
     chromium = shutil.which("chromium") or pytest.fail("This test needs `chromium` on PATH.")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=LOOPBACK_ONLY).new_page(
-            viewport={"width": 1600, "height": 1000}
+            viewport={"width": 1280, "height": 1000}
         )
         page.route("**/mlflow/assistant/**", lambda route: route.abort())  # It would look for language models.
         page.set_default_timeout(60_000)
@@ -69,9 +71,9 @@ def finished_runs(home, asset, since=0):
         while time.monotonic() < deadline:
             time.sleep(1)
             busy, runs = is_busy(instance), instance.get_runs()
-            assert dg.DagsterRunStatus.FAILURE not in {run.status for run in runs}
+            assert all(run.asset_selection == {dg.AssetKey("refused_files")} for run in runs if run.is_failure)
             new = [run for run in reversed(runs) if dg.AssetKey(asset) in run.asset_selection][since:]
-            if new and not busy and all(run.is_success for run in new):
+            if new and not busy:
                 return new
     pytest.fail(f"No run has materialized {asset}.")
 
@@ -86,12 +88,44 @@ def materialize_all(page, home, dagster):
     expect(page.get_by_text("Version 1 becomes the champion").first).to_be_visible()
 
 
+def open_the_report(page, dagster):
+    page.goto(f"{dagster}/assets/report")
+    page.goto(page.get_by_role("link", name="report.html").first.get_attribute("href"))
+    expect(page.get_by_role("heading", name="Carbon totals")).to_be_visible()
+
+
 def drop_a_file(page, home, dagster):
     (home.inbox / "north").mkdir()
     readings("north", "2023-02-12", days=30).drop(columns="site").to_csv(home.inbox / "north" / "new.csv", index=False)
     assert len(finished_runs(home, "flux_model", since=1)) == 1
     page.goto(f"{dagster}/assets/champion")
-    expect(page.get_by_role("cell", name="version 2 (challenger)", exact=True)).to_be_visible()
+    score = page.get_by_role("row").filter(has_text="challenger_rmse").get_by_text(re.compile(r"^0\.\d{1,5}$"))
+    score.scroll_into_view_if_needed()
+    expect(score).to_be_in_viewport(ratio=1)
+    page.goto(f"{dagster}/runs")
+    expect(page.get_by_text("inbox/north/new.csv").first).to_be_visible()
+    finished_runs(home, "loso_fold", since=1)
+    assert "outdated" not in pd.read_csv(home.reports / "metrics.csv")
+
+
+def paste_a_remedy(page, home, dagster):
+    before = len(finished_runs(home, "refused_files"))
+    (home.inbox / "ports.csv").write_text("time,port,flux\n2023-03-01 10:00,1,2\n2023-03-01 10:00,2,2\n")
+    assert finished_runs(home, "refused_files", since=before)[-1].is_failure
+    page.goto(f"{dagster}/assets")
+    expect(page.get_by_text("Failed").first).to_be_visible()
+    page.goto(f"{dagster}/assets/field_readings?view=checks")
+    remedy = page.locator("pre").filter(has_text="inbox.files").first.inner_text()
+    assert list(tomllib.loads(remedy)["inbox"]["files"]["ports.csv"]["sites"]) == ["1", "2"]
+
+
+def try_a_width(page, home, dagster):
+    page.goto(f"{dagster}/assets/flux_model")
+    page.get_by_role("button", name="Materialize").first.click(modifiers=["Shift"])
+    expect(page.get_by_role("dialog").get_by_text("learning_rate").first).to_be_visible()
+    page.locator(".CodeMirror").evaluate("({CodeMirror: box}) => box.setValue(box.getValue().replace(': 64', ': 8'))")
+    page.get_by_role("dialog").get_by_role("button", name="Materialize").click()
+    finished_runs(home, "flux_model", since=2)
 
 
 def backfill_loso(page, home, dagster):
@@ -99,18 +133,24 @@ def backfill_loso(page, home, dagster):
     page.get_by_role("button", name="Materialize…").click()
     page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
     page.get_by_role("button", name="Launch backfill").click()
-    assert len(finished_runs(home, "loso_fold", since=1)) == 1
-    assert set(pd.read_csv(home.reports / "metrics.csv")["fold"]) == set(SITES)
+    assert len(finished_runs(home, "loso_fold", since=2)) == 1
+    assert set(pd.read_csv(home.reports / "metrics.csv").query("scheme == 'loso'")["fold"]) == set(SITES)
 
 
 def compare_in_mlflow(page, mlflow):
-    page.goto(f"{mlflow}/#/experiments/1/runs?workflowType=machine_learning")
-    models = page.get_by_role("row").filter(has=page.get_by_role("link", name="flux model"))
-    for number in range(2):
-        models.nth(number).get_by_role("checkbox").first.check()
+    page.set_viewport_size({"width": 1600, "height": 1400})
+    page.goto(mlflow)
+    for name in ("trial width=8", "version 2:"):
+        page.get_by_role("row").filter(has=page.get_by_role("link", name=name)).get_by_role("checkbox").first.check()
     page.get_by_role("button", name="Compare", exact=True).click()
     expect(page.get_by_role("heading", name="Comparing 2 Runs")).to_be_visible()
     expect(page.get_by_role("link", name="rmse", exact=True)).to_be_visible()
+    page.goto(mlflow)
+    page.get_by_role("link", name="version 2:").click()
+    expect(page.get_by_role("link", name="Dagster run")).to_be_attached()
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("scores.csv").first.click()
+    expect(page.get_by_role("cell", name="north").first).to_be_visible()
 
 
 def test_from_a_new_home_to_a_retrained_model(home, settings, servers, page):
@@ -118,11 +158,14 @@ def test_from_a_new_home_to_a_retrained_model(home, settings, servers, page):
     with pytest.raises(SoilError, match="already running"):
         ui(home)
     materialize_all(page, home, dagster)
+    open_the_report(page, dagster)
 
     settings["automation"]["retrain_on_arrival"] = True
     configure(home.root, **settings)
     drop_a_file(page, home, dagster)
     backfill_loso(page, home, dagster)
+    try_a_width(page, home, dagster)
+    paste_a_remedy(page, home, dagster)
     compare_in_mlflow(page, mlflow)
 
     started = psutil.Process(servers.pid).children(recursive=True)

@@ -84,7 +84,7 @@ def test_a_sweep_is_one_parent_run_that_names_the_best(home, leaves_no_trace, mo
     assert table["learning_rate"].tolist() == [0.02, 0.02, 1e-6, 1e-6]
     assert table["best"].tolist() == [True, False, False, False] and table["validation_loss"].is_monotonic_increasing
     (parent,) = runs_where(home, "run_name LIKE 'sweep%'")
-    assert parent.data.tags["best"] == f"width={table['width'][0]} learning_rate=0.02 steps=24"
+    assert parent.data.tags["best"] == f"learning_rate=0.02 steps=24 width={table['width'][0]}"
     children = runs_where(home, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert sorted(child.data.metrics["rmse"] for child in children) == pytest.approx(sorted(table["rmse"]))
     for child in children:

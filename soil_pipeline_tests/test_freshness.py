@@ -13,13 +13,14 @@ from soil_pipeline.workflow import receipt
 from soil_pipeline.workflow.record.trace_store import present_traces
 from soil_pipeline_tests.homes import configure, measured_home, site_table
 
+SITES = ("north", "south")
 MODEL = {"steps": 2, "members": 1}
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     """Each test leaves it up to date."""
-    home = measured_home(tmp_path_factory.mktemp("fresh"), model=MODEL)
+    home = measured_home(tmp_path_factory.mktemp("fresh"), SITES, model=MODEL)
     soil_pipeline.run(home, "predictions")
     return home
 
@@ -59,7 +60,7 @@ def test_a_time_zone_reaches_the_totals_though_the_traces_stay(home):
     (home.inbox / "visit.csv").unlink(missing_ok=True)
     soil_pipeline.run(home, "predictions")
     before, traces = pd.read_csv(home.reports / "totals.csv"), present_traces(home).fingerprint
-    site_table().assign(timezone="Asia/Tokyo").to_csv(home.site_table, index=False)
+    site_table(SITES).assign(timezone="Asia/Tokyo").to_csv(home.site_table, index=False)
     soil_pipeline.run(home, "traces")
     soil_pipeline.run(home, "predictions")
     assert present_traces(home).fingerprint == traces

@@ -79,17 +79,17 @@ def retrain_if_due(context: dg.ScheduleEvaluationContext, home: Home) -> Tick:
 
 def _due(staleness: Staleness, graph: AssetGraph) -> Launch | None:
     """First the results, with a new model if that is not to wait. Validation follows once the model is current."""
-    validation = training_assets(graph) - {_MODEL}
-    stale_model = staleness.causes(graph.get(_MODEL)).get(None, [])
-    trains_now = (
-        staleness.home.settings.automation.retrain_on_arrival
-        or NEW_VERSION in stale_model
-        or _training_was_cut_short(staleness)
-    )
-    results = graph.materializable_asset_keys - validation if trains_now else without_training(staleness, graph)
-    if (launch := next_launch(staleness, graph, results)) or stale_model:
-        return launch
-    return next_launch(staleness, graph, results | set(filter(staleness.latest, validation)))
+    validation, stale_model = training_assets(graph) - {_MODEL}, staleness.causes(graph.get(_MODEL)).get(None, [])
+    results, with_model = without_training(staleness, graph), graph.materializable_asset_keys - validation
+    if _training_was_cut_short(staleness):
+        in_turn = [results, with_model]  # It may fail again, and must not hold up the results of new files.
+    elif staleness.home.settings.automation.retrain_on_arrival or NEW_VERSION in stale_model:
+        in_turn = [with_model]
+    else:
+        in_turn = [results]
+    if not stale_model:
+        in_turn.append(results | set(filter(staleness.latest, validation)))
+    return next(filter(None, (next_launch(staleness, graph, wanted) for wanted in in_turn)), None)
 
 
 def _training_was_cut_short(staleness: Staleness) -> bool:

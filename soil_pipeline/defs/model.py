@@ -25,8 +25,9 @@ def flux_model(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home]) 
     if home.trial and not context.op_execution_context.op_config["register"]:
         _, run_id = train_final(home, tracker)
         entries = _scores(home) | metadata.mlflow_run(tracker, run_id)
-        scores = ", ".join(f"{name} {value}" for name, value in entries.items() if isinstance(value, float))
-        log.info("Trial %s, in the weeks kept out of training: %s.", home.trial, scores or "no readings")
+        if "rmse" in entries:
+            told = "Trial %s, in the weeks kept out of training: R² %s and RMSE %s. A simple curve has %s and %s."
+            log.info(told, home.trial, *(entries.get(name) for name in ("r2", "rmse", "curve_r2", "curve_rmse")))
         yield trials.observed(context, home, entries)
         return
     version = train_and_register(home, tracker)

@@ -11,6 +11,7 @@ from soil_pipeline.defs.readings import refused_files
 from soil_pipeline.defs.sources import cosore
 from soil_pipeline.defs.staleness import NEVER_MADE, AssetNode, Staleness
 from soil_pipeline.errors import SoilError
+from soil_pipeline.workflow.inputs import inputs_of
 
 CAUSE_TAG = "changed"
 MOST_NAMED_CAUSES = 6
@@ -75,6 +76,6 @@ def training_assets(graph: AssetGraph) -> set[dg.AssetKey]:
 
 def without_training(staleness: Staleness, graph: AssetGraph) -> set[dg.AssetKey]:
     """The assets that can be made with the models that there are."""
-    model = dg.AssetSelection.assets("flux_model")
-    waiting = set() if staleness.latest(dg.AssetKey("flux_model")) else model.downstream().resolve(graph)
+    has_model = staleness.latest(dg.AssetKey("flux_model")) or inputs_of(staleness.home, "champion")
+    waiting = set() if has_model else dg.AssetSelection.assets("flux_model").downstream().resolve(graph)
     return set(graph.materializable_asset_keys) - training_assets(graph) - waiting

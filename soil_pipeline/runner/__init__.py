@@ -50,11 +50,13 @@ def run_and_sum_up(home: Home, select: Sequence[str], training: bool, verify: bo
             receipt.distrust(home)
         if (last := receipt.read_receipt(home)) and last["stamp"] == _stamp(home, request, last["has_champion"]):
             log.info("Everything is up to date.")
+            _repeat_caveats(home)
             return Outcome(pd.DataFrame(last["metrics"]), last["summary"])
         from soil_pipeline.runner.in_process import launcher
 
         with launcher(home) as dagster:
-            dagster.bring_up_to_date(wanted := dagster.with_upstream(select, training))
+            if "traces" not in dagster.bring_up_to_date(wanted := dagster.with_upstream(select, training)):
+                _repeat_caveats(home)
             names = {key.to_user_string() for key in wanted}
             champion = Tracker(home).champion(home.settings.tracking.model_name) if "champion" in names else None
             metrics = metrics_table(home) if has_traces(home) else pd.DataFrame()
@@ -64,6 +66,12 @@ def run_and_sum_up(home: Home, select: Sequence[str], training: bool, verify: bo
                 about = {"stamp": stamp, "has_champion": has_champion}
                 receipt.write_receipt(home, about | {"metrics": metrics.to_dict("list"), "summary": summary})
     return Outcome(metrics, summary)
+
+
+def _repeat_caveats(home: Home) -> None:
+    """A file that cannot be read is named by every run, with its remedy."""
+    if has_traces(home):
+        present_traces(home).caveats.tell()
 
 
 def _stamp(home: Home, request: object, with_champion: bool) -> str:

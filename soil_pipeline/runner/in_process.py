@@ -43,8 +43,8 @@ class Launcher:
         """The asset and those downstream, as far as they have ever been materialized."""
         return set(filter(self.staleness.latest, dg.AssetSelection.assets(name).downstream().resolve(self.graph)))
 
-    def bring_up_to_date(self, wanted: Collection[dg.AssetKey]) -> None:
-        """Materializes each asset at most once, so it ends even while a logger keeps writing."""
+    def bring_up_to_date(self, wanted: Collection[dg.AssetKey]) -> set[str]:
+        """Materializes each asset at most once, so it ends even while a logger keeps writing. Returns their names."""
         if field_readings.key in wanted:
             with suppress(SoilError):  # Which sites a new file holds decides which partitions are due.
                 read_inbox(self.home)
@@ -52,6 +52,7 @@ class Launcher:
         while launch := next_launch(self.staleness, self.graph, left):
             self._materialize(launch.assets, launch.tags)
             left -= set(launch.assets)
+        return {key.to_user_string() for key in wanted if key not in left}
 
     def is_up_to_date(self, wanted: Collection[dg.AssetKey]) -> bool:
         return next_launch(self.staleness, self.graph, wanted) is None

@@ -8,7 +8,7 @@ import pandas as pd
 
 from soil_pipeline.home import Home
 from soil_pipeline.soilformer.photos import has_extra
-from soil_pipeline.sources.era5 import DAY, latest_day, utc_now
+from soil_pipeline.sources.era5 import DAY, latest_day
 from soil_pipeline.sources.loggers.request import folded
 from soil_pipeline.sources.network import is_address
 from soil_pipeline.storage import fingerprint, stamp
@@ -100,7 +100,7 @@ def _survey(name: str) -> Callable[[Home], Inputs]:
     def inputs(home: Home) -> Inputs:
         if not home.settings.surveys.enabled:
             return {}
-        week = (utc_now() - pd.Timestamp(0)) // NO_DATA_LIFE  # Then it asks again where it was told "no data".
+        week = (latest_day() - pd.Timestamp(0)) // NO_DATA_LIFE  # Then it asks again where it was told "no data".
         return _local(home, getattr(home.settings.surveys, name)) | {"the week": str(week)}
 
     return inputs

@@ -12,10 +12,9 @@ from soil_pipeline.storage import Damaged, remove_abandoned_drafts, verify
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow import receipt
 from soil_pipeline.workflow.forecast import outlook
-from soil_pipeline.workflow.model import scoreboard
 from soil_pipeline.workflow.model.ablations import ablation_results
 from soil_pipeline.workflow.model.training import final_result
-from soil_pipeline.workflow.model.validation import stored_folds
+from soil_pipeline.workflow.model.validation import shown_folds, stored_folds
 from soil_pipeline.workflow.record.cosore import present_cosore
 from soil_pipeline.workflow.record.inbox import Inbox, stored_inbox
 from soil_pipeline.workflow.record.site_readings import site_folders
@@ -54,10 +53,10 @@ def _needed(home: Home) -> set[str]:
     if table := present_table(home):
         folders |= {table, model_folder(home, table)}
     if has_traces(home):
-        results = [final_result(home), *stored_folds(home), *ablation_results(home)]
+        results = [final_result(home), *stored_folds(home), *shown_folds(home), *ablation_results(home)]
         folders |= {present_traces(home).path.parent, *(result.folder for result in results)}
     names = {folder.name for folder in folders if folder} | {file.folder for file in inbox.files}
-    return tracker.registered_fingerprints() | scoreboard.folder_names(home) | names
+    return tracker.registered_fingerprints() | names
 
 
 def _wait_for_runs(home: Home) -> None:

@@ -2,9 +2,12 @@
 
 import shutil
 
+import dagster as dg
 import pandas as pd
 
 import soil_pipeline
+from soil_pipeline.defs.instance import open_instance
+from soil_pipeline.sources import era5
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.record.trace_store import present_traces
 from soil_pipeline.workflow.templates import TEMPLATES
@@ -47,6 +50,21 @@ def test_era5_template_goes_from_coordinates_to_a_model_and_then_takes_readings(
     assert set(soil_pipeline.cv("loso", home, input_mode="hybrid")["fold"]) == {"loam", "../a|b"}
     assert present_traces(home).traces.origin == "measured"
     assert len(cds.calls + sda.calls + maps.calls) == calls
+
+
+def test_era5_is_asked_again_each_day_only_while_it_is_preliminary(tmp_path, cds, monkeypatch):
+    def runs_on(day):
+        monkeypatch.setattr(era5, "utc_now", lambda: pd.Timestamp(day))
+        soil_pipeline.run(home, "era5_weather")
+        with open_instance(home) as instance:
+            return len(instance.fetch_materializations(dg.AssetKey("era5_weather"), 10).records)
+
+    home = new_home(
+        tmp_path, "era5", era5={"url": cds.url, "start": "2024-04-01", "end": "2024-04-03"}, surveys={"enabled": False}
+    )
+    home.site_table.write_text("site,lat,lon\nloam,41.5,-93\n")
+    days = ["2024-04-20 08:00", "2024-04-20 20:00", "2024-04-21", "2024-09-01", "2024-09-20"]
+    assert list(map(runs_on, days)) == [1, 1, 2, 3, 3]
 
 
 def test_cosore_template_trains_on_measured_flux_and_gives_credit(tmp_path):

@@ -60,8 +60,12 @@ def ablation_table(home: Home) -> pd.DataFrame:
 
 
 def ablation_results(home: Home) -> list[Result]:
-    """Where each fold of the present traces and settings belongs."""
-    return [result for variant in _seeded_variants(home) for result in variant.results]
+    """Where each fold of the present traces and settings belongs, and the folds that the table shows meanwhile."""
+    return [
+        result
+        for variant in _seeded_variants(home)
+        for result in (*variant.results, *scoreboard.behind(home, variant.results, variant.label))
+    ]
 
 
 def _seeded_variants(home: Home) -> Iterator[Variant]:

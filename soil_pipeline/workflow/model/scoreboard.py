@@ -1,6 +1,7 @@
 """Each fold's latest scores. They stay on show after the data or the settings change, until it is trained again."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -52,8 +53,14 @@ def shown(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     return rows[[*columns, *["outdated"] * bool(rows["outdated"].any())]].reset_index(drop=True)
 
 
-def folder_names(home: Home) -> set[str]:
-    return set(_read(home)["folder"])
+def behind(home: Home, wanted: Sequence[Result], label: str = "") -> list[Result]:
+    """The results that the `latest` rows of these folds come from."""
+    folders = latest(home, wanted, label).groupby(["scheme", "fold"])["folder"].first()
+    return [
+        replace(result, folder=FOLDS.named(home, folders[result.scheme, result.fold]))
+        for result in wanted
+        if (result.scheme, result.fold) in folders
+    ]
 
 
 def _read(home: Home) -> pd.DataFrame:

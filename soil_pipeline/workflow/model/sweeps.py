@@ -86,7 +86,7 @@ def sweep_table(home: Home, grid: Grid, scheme: Scheme) -> pd.DataFrame:
 
 
 def best_of(table: pd.DataFrame, grid: Grid) -> str:
-    """Like `width=32 learning_rate=0.01`."""
+    """Like `learning_rate=0.01 width=32`."""
     return _label(table.to_dict("records")[0], [name for name in grid if name != "seed"] or grid)
 
 
@@ -104,4 +104,4 @@ def _folds(home: Home, grid: Grid, scheme: Scheme) -> dict[ModelSettings, list[R
 
 
 def _label(values: Mapping[Any, Any], names: Iterable[str]) -> str:
-    return " ".join(f"{name}={values[name]}" for name in names)
+    return " ".join(f"{name}={values[name]}" for name in sorted(names))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache
 from typing import NamedTuple, get_args
 
@@ -108,13 +108,7 @@ def scheme_metrics(home: Home, scheme: Scheme) -> pd.DataFrame:
 def shown_folds(home: Home) -> list[Result]:
     """The folds behind `metrics_table`."""
     planned = planned_folds(home, get_args(Scheme), home.settings.model)
-    folders = scoreboard.latest(home, planned).groupby(["scheme", "fold"])["folder"].first()
-    shown = (
-        replace(result, folder=FOLDS.named(home, folders[result.scheme, result.fold]))
-        for result in planned
-        if (result.scheme, result.fold) in folders
-    )
-    return [result for result in shown if result.exists]
+    return [result for result in scoreboard.behind(home, planned) if result.exists]
 
 
 def metrics_table(home: Home) -> pd.DataFrame:
