@@ -19,8 +19,8 @@ def predictions(context: dg.AssetExecutionContext, home: dg.ResourceParam[Home])
         metadata={
             "path": dg.MetadataValue.path(home.reports / "predictions.parquet"),
             "dagster/row_count": int(sites["steps"].sum()),
-            "model version": series.version.number,
-            "sites": metadata.table(sites.drop(columns="packaged")),
+            "model": str(series.version),
+            "sites": metadata.table(sites[["site", "readings", "collars", "derived", "outside", "advice"]]),
             "yearly totals, g C/m²": metadata.table(totals[totals["by"] == "year"].drop(columns="by")),
             **metadata.caveats(present_traces(home).caveats),
         },

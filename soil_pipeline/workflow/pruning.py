@@ -10,10 +10,11 @@ from filelock import FileLock
 from soil_pipeline.home import Home, HomeLike
 from soil_pipeline.storage import Damaged, remove_abandoned_drafts, verify
 from soil_pipeline.tracking import Tracker
+from soil_pipeline.workflow import receipt
 from soil_pipeline.workflow.forecast import outlook
 from soil_pipeline.workflow.model.ablations import ablation_results
 from soil_pipeline.workflow.model.training import final_result
-from soil_pipeline.workflow.model.validation import stored_folds
+from soil_pipeline.workflow.model.validation import shown_folds, stored_folds
 from soil_pipeline.workflow.record.cosore import present_cosore
 from soil_pipeline.workflow.record.inbox import Inbox, stored_inbox
 from soil_pipeline.workflow.record.site_readings import site_folders
@@ -23,7 +24,7 @@ from soil_pipeline.workflow.stored import PREDICTIONS, SITE_CONTEXT, SITE_SERIES
 
 
 def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
-    """Removes the stores, models and folds that neither a registered model nor the present graph needs.
+    """Removes the stores, models and folds that no registered model, present asset or report needs.
 
     Returns the `path` and the `bytes` of each. With `dry_run`, nothing is removed.
     """
@@ -37,10 +38,11 @@ def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
                 verify(path)  # What a newer release needs, this one cannot tell.
         table = pd.DataFrame({"path": map(str, unneeded), "bytes": map(_size, unneeded)})
         if not dry_run:
-            for path in unneeded:
-                shutil.rmtree(path)
-            for stage in STAGES:
-                remove_abandoned_drafts(home.state(stage.name))
+            with receipt.changing_outputs(home):
+                for path in unneeded:
+                    shutil.rmtree(path)
+                for stage in STAGES:
+                    remove_abandoned_drafts(home.state(stage.name))
     return table
 
 
@@ -56,7 +58,7 @@ def _needed(home: Home) -> set[str]:
     if table := present_table(home):
         folders |= {table, model_folder(home, table)}
     if has_traces(home):
-        results = [final_result(home), *stored_folds(home), *ablation_results(home)]
+        results = [final_result(home), *stored_folds(home), *shown_folds(home), *ablation_results(home)]
         folders |= {present_traces(home).path.parent, *(result.folder for result in results)}
     names = {folder.name for folder in folders if folder} | {file.folder for file in inbox.files}
     return tracker.registered_fingerprints() | names
