@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from statsmodels.formula.api import mixedlm
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from benchmarks.skill import DATA, VISITS, Hourly, show, straight_lines
 from soil_pipeline.config.data import DataSettings
@@ -57,7 +58,7 @@ class Field:
     def total(self, readings: pd.DataFrame, first_minute: int) -> pd.Series:
         """Of [visit, collar], read one after the other."""
         rows = [
-            pd.DataFrame({"time": flux.index + pd.Timedelta(minutes=first_minute + MINUTES_APART * turn)})
+            pd.DataFrame({"time": flux.index + np.timedelta64(60 * (first_minute + MINUTES_APART * turn), "s")})
             .assign(site="plot", port=str(collar), flux=flux.to_numpy())
             .dropna()
             for turn, (collar, flux) in enumerate(readings.items())
@@ -69,11 +70,12 @@ class Field:
 def surveys(field: Field, rng: np.random.Generator) -> Iterator[dict]:
     for _ in range(SURVEYS):
         readings = field.flux.loc[field.visits(rng), rng.permutation(field.flux.columns)[:4]]
-        usual, lost = field.total(readings, 25)["total"], readings.copy()
+        minute, lost = int(rng.integers(60)), readings.copy()
+        usual = field.total(readings, minute)["total"]
         lost.loc[lost.index[VISITS // 2 :], readings.mean().idxmax()] = np.nan
         yield {
-            "25 minutes later": abs(field.total(readings, 50)["total"] / usual - 1),
-            "highest collar lost": abs(field.total(lost, 25)["total"] / usual - 1),
+            "25 minutes later": field.total(readings, minute + 25)["total"] / usual - 1,
+            "highest collar lost": field.total(lost, minute)["total"] / usual - 1,
         }
 
 
@@ -91,7 +93,7 @@ def design(field: Field, effect: float, rng: np.random.Generator) -> dict[str, t
     difference = stats.ttest_ind(totals[treated], totals[~treated]).confidence_interval(0.9)
     visits = readings.clip(lower=0.05).rename_axis(index="visit", columns="plot").stack().rename("flux").reset_index()
     visits["treated"] = visits["plot"].isin(readings.columns[treated]).astype(float)
-    mixed = mixedlm("np.log(flux) ~ treated + C(visit)", visits, groups="plot").fit()
+    mixed = mixedlm("np.log(flux) ~ treated + C(visit)", visits, groups="plot").fit(method="powell")
     return {
         "soil-pipeline": (ours["ratio_lo"], ours["ratio_hi"]),
         "t-test": tuple(1 + np.array(difference) / totals[~treated].mean()),
@@ -112,12 +114,15 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     rng, hourly = np.random.default_rng(parser.parse_args().seed), Hourly()
     logging.disable(logging.WARNING)
-    warnings.filterwarnings("ignore", module="statsmodels")
+    warnings.simplefilter("ignore", ConvergenceWarning)
     collars = pd.read_parquet(DATA / "flux" / "collars.parquet").query("treatment == 'control'")
     fields = {site: Field(hourly, site, rows) for site, rows in collars.groupby("site")}
 
     changes = pd.DataFrame(row for field in fields.values() for row in surveys(field, rng))
-    show("Change of a total", changes.agg(["median", "mean", "max"]))
+    show(
+        "Change of a total",
+        pd.DataFrame({"mean": changes.mean(), "mean size": changes.abs().mean(), "largest": changes.abs().max()}),
+    )
 
     large, rows = [field for field in fields.values() if field.flux.shape[1] >= 8], []
     for number in range(DESIGNS):

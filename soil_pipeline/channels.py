@@ -36,6 +36,8 @@ CHANNELS = {
 # On a step of over an hour: the share of the step that its flux readings stand for.
 READ_SHARE = "flux_share"
 LEAST_READ_SHARE = 0.6  # With less, the step is sampled and not measured.
+# Of a round of collars: how long after its step's middle it was read, in steps.
+READ_LAG = "flux_lag"
 
 # Where a site has several collars: the relative error of a step's flux that only some of them gave.
 COLLAR_ERROR = "flux_collar_error"

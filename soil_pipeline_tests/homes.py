@@ -11,10 +11,12 @@ import soil_pipeline
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.config.file import render_settings
 from soil_pipeline.home import Home
-from soil_pipeline.sites import check_sites, read_deployments
-from soil_pipeline.traces.align import assemble, on_step
+from soil_pipeline.sites import check_sites, no_deployments
+from soil_pipeline.traces.align import on_step
+from soil_pipeline.traces.record import make_record
 
 SITES = ("north", "south", "east")
+GRAMS_PER_HOUR = 12.011e-6 * 3600  # Of carbon, from a flux of 1.
 QUICK = {"steps": 60, "members": 1}
 
 
@@ -53,7 +55,7 @@ def traces_of(table, sites=None, **settings):
     sites = check_sites(site_table(table["site"].unique()) if sites is None else sites, Path("sites.csv"))
     data = DataSettings(**settings)
     records = {site: on_step(rows, data.step_minutes) for site, rows in table.groupby("site")}
-    return assemble(records, sites, read_deployments(Path("no such file"), sites), data)
+    return make_record(sites, no_deployments(), [records], data).traces
 
 
 def command(*arguments):

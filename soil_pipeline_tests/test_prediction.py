@@ -11,13 +11,11 @@ import soil_pipeline
 from soil_pipeline import SoilError
 from soil_pipeline.flux.validation.metrics import score
 from soil_pipeline.tracking import Tracker
-from soil_pipeline.workflow.model.base_model import FOLDER, train_base_model
 from soil_pipeline.workflow.predict.series import write_series
-from soil_pipeline_tests.homes import command, measured_home, readings, site_table
+from soil_pipeline_tests.homes import GRAMS_PER_HOUR, command, measured_home, readings, site_table
 
 FIELDS = {"Müller Nord": readings("Müller Nord", level=6), "b": readings("b", level=1), "c": readings("c", level=3)}
 VISITS = np.arange(12) * (24 * 7 + 2) + 18
-GRAMS_PER_HOUR = 12.011e-6 * 3600
 
 
 @pytest.fixture(scope="module")
@@ -125,13 +123,30 @@ def test_the_registered_base_model_loads_through_mlflow(farm):
     np.testing.assert_allclose(served["flux"], series["flux"], rtol=1e-3)
 
 
-def test_the_base_model_is_trained_with_its_credit(tmp_path):
-    from soil_pipeline.flux.model import FluxModel
+def test_a_dataframe_gives_what_its_file_gives_with_or_without_a_home(farm, tmp_path):
+    table = FIELDS["b"].assign(flux=FIELDS["b"]["flux"].iloc[VISITS])
+    from_file = predicted(table, farm, tmp_path)
+    pd.testing.assert_frame_equal(soil_pipeline.predict(table, farm), from_file, rtol=1e-5)
+    spelled = table.drop(columns="site").rename(columns={"t_soil": "Soil temp (°C)"}).set_index("time")
+    alone = soil_pipeline.estimate(spelled, lat=41, lon=-90, timezone="UTC")
+    np.testing.assert_allclose(alone.series["flux"], from_file["flux"], rtol=1e-4)
+    np.testing.assert_allclose(
+        alone.totals()["total_hi"], soil_pipeline.totals(farm).query("site == 'b'")["total_hi"], rtol=1e-4
+    )
 
-    readings("a", days=50).to_parquet(tmp_path / "traces.parquet")
-    site_table(["a"]).to_csv(tmp_path / "sites.csv", index=False)
-    (tmp_path / "credits.csv").write_text("site_name,contributors\nA forest,Its crew\n")
-    train_base_model(tmp_path, tmp_path / "out")
-    assert "- A forest: Its crew" in (tmp_path / "out" / "CREDITS.md").read_text()
-    trained, packaged = FluxModel.load(tmp_path / "out"), FluxModel.load(FOLDER)
-    assert (trained.packaged, trained.shape, trained.settings) == (True, packaged.shape, packaged.settings)
+
+def test_a_dataframe_without_a_timezone_is_explained():
+    with pytest.raises(SoilError, match="Give `timezone`"):
+        soil_pipeline.estimate(FIELDS["b"], lat=41, lon=-90)
+
+
+def test_a_new_visit_redoes_only_its_site(tmp_path):
+    home = measured_home(tmp_path, sites=())
+    site_table(list(FIELDS)).to_csv(home.site_table, index=False)
+    pd.concat(table.assign(flux=table["flux"].iloc[VISITS]) for table in FIELDS.values()).to_csv(home.inbox / "all.csv")
+    soil_pipeline.run(home, "predictions")
+    before = set(home.state("site_series").iterdir())
+    FIELDS["c"].loc[[100], ["site", "time", "flux"]].to_csv(home.inbox / "visit.csv", index=False)
+    soil_pipeline.run(home, "predictions")
+    assert len(before & set(home.state("site_series").iterdir())) == 2
+    assert pd.read_parquet(home.reports / "predictions.parquet")["measured"].sum() == 37

@@ -174,7 +174,7 @@ class _Site:
         for channel, names in stations.items():
             for name in names:
                 station = hourly(self.area.tables[name][channel], channel, self.area.step, self.row["lon"])
-                table[channel] = table[channel].fillna(station.reindex(hours))
+                table[channel] = table[channel].fillna(station.reindex(hours).astype("float32"))
         for channel in SOIL:
             read = pd.Series(self.read[channel], self.steps)
             table[channel] = hourly(read, channel, self.area.step, self.row["lon"]).reindex(hours)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import AIR_RANGE, COLLAR, READ_SHARE, measured_channels
+from soil_pipeline.channels import AIR_RANGE, COLLAR, READ_LAG, READ_SHARE, measured_channels
 from soil_pipeline.sources.loggers.account import Account
 from soil_pipeline.tables.clocks import usual_spacing
 from soil_pipeline.traces.align import on_step
@@ -72,18 +72,22 @@ def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
         ranked[rank].append(table)
     means = [pd.concat(ports).groupby("time").mean() if ports[1:] else ports[0] for ports in ranked.values()]
     record = reduce(pd.DataFrame.combine_first, means)
+    if len(middles) and step_minutes <= 60:
+        steps = middles.dt.floor(step := pd.Timedelta(minutes=step_minutes))
+        record[READ_LAG] = ((middles - steps) / step - 0.5).groupby(steps).mean()
     of_collars = sorted(name for name in record if name.startswith(COLLAR) and record[name].notna().any())
-    return record.filter([*measured_channels(record), READ_SHARE, *of_collars]).astype("float32")
+    return record.filter([*measured_channels(record), READ_SHARE, READ_LAG, *of_collars]).astype("float32")
 
 
 def _middles_of_rounds(flux_times: list[pd.Series]) -> pd.Series:
-    """By the time of each reading that belongs to a round of collars: that of the round's middle reading."""
+    """By the time of each reading that belongs to a round of collars: the middle of that round."""
     times = np.unique(np.concatenate([np.empty(0, "datetime64[s]"), *flux_times]))
     seconds = times.view(np.int64)
     firsts = np.flatnonzero(np.diff(seconds, prepend=-np.inf) > 60 * MINUTES_BETWEEN_COLLARS)
     counts = np.diff(firsts, append=len(times))
-    is_round = (counts > 1) & (seconds[firsts + counts - 1] - seconds[firsts] <= 60 * MINUTES_OF_A_ROUND)
-    return pd.Series(np.repeat(times[firsts + counts // 2], counts), times)[np.repeat(is_round, counts)]
+    lengths = times[firsts + counts - 1] - times[firsts]
+    is_round = (counts > 1) & (lengths <= np.timedelta64(MINUTES_OF_A_ROUND, "m"))
+    return pd.Series(np.repeat(times[firsts] + lengths // 2, counts), times)[np.repeat(is_round, counts)]
 
 
 def _with_rounds_whole(rows: pd.DataFrame, middles: pd.Series) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from soil_pipeline.channels import CHANNELS, COLLAR_ERROR, NOISY, PROPERTIES, READ_SHARE, Origin, Quantity
+from soil_pipeline.channels import CHANNELS, COLLAR_ERROR, NOISY, PROPERTIES, READ_LAG, READ_SHARE, Origin, Quantity
 from soil_pipeline.drivers.sources import SOIL, DriverSource, error_channel, source_channel
 from soil_pipeline.land_cover import COVERS
 from soil_pipeline.storage import fingerprint, verify
@@ -20,6 +20,7 @@ _CHUNK_STEPS = 2**20
 _TEXTS = ("trace", "site", "group")
 _CHANNELS = CHANNELS | {name + NOISY: quantity for name, quantity in CHANNELS.items()}
 _CHANNELS[READ_SHARE] = Quantity("share of the step with flux readings", "", "1", 0, 1)
+_CHANNELS[READ_LAG] = Quantity("steps from the middle of the step to that of its round of collars", "", "1", -0.5, 0.5)
 _CHANNELS[COLLAR_ERROR] = Quantity("relative error of a flux from only some of the collars", "", "1", 0, 1)
 for _name in SOIL:
     _CHANNELS[error_channel(_name)] = replace(CHANNELS[_name], long_name=f"standard error of a derived {_name}")

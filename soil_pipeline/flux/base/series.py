@@ -48,11 +48,11 @@ def hourly_sites(data: Path) -> Measured:
     folders = (data / "flux", data / "flux" / "more")
     sites = pd.concat([*(pd.read_csv(folder / "sites.csv") for folder in folders), pd.DataFrame([ALFALFA])])
     files = [*(folder / "traces.parquet" for folder in folders), data / "flux" / "alfalfa.parquet"]
-    return _measured(sites.assign(study=sites["group"]), pd.concat(map(pd.read_parquet, files)))
+    return as_measured(sites.assign(study=sites["group"]), pd.concat(map(pd.read_parquet, files)))
 
 
 def campaigns(data: Path) -> Measured:
-    return _measured(
+    return as_measured(
         pd.read_csv(data / "campaigns" / "sites.csv"), pd.read_parquet(data / "campaigns" / "visits.parquet")
     )
 
@@ -133,7 +133,7 @@ def _series(sites: pd.DataFrame, site: str, table: pd.DataFrame, visits: pd.Date
     return Series(site, climate, terms[read], typical, days, flux[read], visited)
 
 
-def _measured(sites: pd.DataFrame, readings: pd.DataFrame) -> Measured:
+def as_measured(sites: pd.DataFrame, readings: pd.DataFrame) -> Measured:
     checked = check_sites(sites.reset_index(drop=True), Path("sites.csv"))
     checked = checked.assign(study=sites["study"].to_numpy(), cover=checked["land_cover"].map(cover_of))
     readings["time"] = pd.to_datetime(readings["time"], utc=True).dt.tz_convert(None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.channels import COLLAR_ERROR, LEAST_READ_SHARE, READ_SHARE, InputMode, own_inputs
+from soil_pipeline.channels import COLLAR_ERROR, LEAST_READ_SHARE, READ_LAG, READ_SHARE, InputMode, own_inputs
 from soil_pipeline.drivers.sources import SOIL, error_channel
 from soil_pipeline.flux.network.features import season_and_hour, soil_state, trailing_mean
 from soil_pipeline.traces.traceset import TraceSet
@@ -30,6 +30,7 @@ class Conditions:
     hour: tuple[np.ndarray, np.ndarray]
     sampled: np.ndarray  # Flags the steps whose flux was read in only a small part of them, like one visit in a day.
     collar_error: np.ndarray  # The relative error of a flux that only some of the site's collars gave.
+    read_lag: np.ndarray  # How long after the step's middle its flux was read, in steps.
     own_inputs: dict[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
@@ -57,7 +58,8 @@ def conditions_of(traces: TraceSet, mode: InputMode) -> Iterator[Conditions]:
     state = [values.astype(np.float32, copy=False) for values in soil_state(traces, mode)]
     errors = [np.nan_to_num(traces.channel(error_channel(name))) for name in SOIL]
     waves = season_and_hour(traces)
-    reading = [traces.channel(READ_SHARE) < LEAST_READ_SHARE, np.nan_to_num(traces.channel(COLLAR_ERROR))]
+    sampled = traces.channel(READ_SHARE) < LEAST_READ_SHARE
+    collar_error, read_lag = (np.nan_to_num(traces.channel(name)) for name in (COLLAR_ERROR, READ_LAG))
     per_day = traces.steps_in(24)
     first_steps = traces.about["start"].astype("datetime64[m]").astype(np.int64) // traces.step_minutes
     first_steps += np.round(traces.about["lon"] / 360 * per_day).astype(int)
@@ -79,8 +81,9 @@ def conditions_of(traces: TraceSet, mode: InputMode) -> Iterator[Conditions]:
             errors[1][span],
             (season_sin, season_cos),
             (cycle * hour_sin, cycle * hour_cos),
-            reading[0][span],
-            reading[1][span],
+            sampled[span],
+            collar_error[span],
+            read_lag[span],
             {name: traces.channels[name][span] for name in own_inputs(traces.channels)},
         )
 

@@ -40,6 +40,13 @@ class Trace(NamedTuple):
     expected: np.ndarray  # Before any reading is seen.
     flux: np.ndarray  # The readings.
 
+    def centred_flux(self) -> np.ndarray:
+        """The readings as they would have been in the middles of their steps."""
+        if not (lag := self.regressors.trace.read_lag).any():
+            return self.flux
+        steps = np.arange(len(lag))
+        return self.flux * np.nan_to_num(self.expected / np.interp(steps + lag, steps, self.expected), nan=1)
+
 
 class SiteFit:
     """Fits a site's `known` traces, in order to predict its `targets`, which may be the same list."""
@@ -135,7 +142,7 @@ class SiteFit:
 
     def _evidence(self, trace: Trace) -> Evidence:
         conditions = trace.regressors.trace
-        departure = offset_log(trace.flux, self._prior_median(trace) - self.offset, self.offset)
+        departure = offset_log(trace.centred_flux(), self._prior_median(trace) - self.offset, self.offset)
         read, day = np.isfinite(departure), conditions.day - conditions.day[0]
         visit = read & (np.bincount(day, read)[day] <= max(1, VISIT_HOURS * conditions.steps_per_day // 24))
         extra = (conditions.collar_error * self._scaling(trace)) ** 2 + np.float32(
@@ -178,7 +185,9 @@ def _gain(traces: Sequence[Trace]) -> float:
     for trace in traces:
         read = np.isfinite(trace.flux + trace.expected)
         _, day, counts = np.unique(trace.regressors.trace.day[read], return_inverse=True, return_counts=True)
-        days.append(np.array([np.bincount(day, values[read]) / counts for values in (trace.flux, trace.expected)]))
+        days.append(
+            np.array([np.bincount(day, values[read]) / counts for values in (trace.centred_flux(), trace.expected)])
+        )
     read, expected = np.concatenate(days, axis=1)
     if not len(read):
         return 1.0

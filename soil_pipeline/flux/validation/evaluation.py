@@ -49,7 +49,9 @@ def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
     outputs = {
         name: values for name, values in tested(estimate, test).items() if name not in ("measured", "sigma", "steady")
     }
-    contenders = {"lstm": (outputs["flux"], test), "curve": (curve, test), "network": (outputs.pop("network"), test)}
+    contenders = {"lstm": (outputs["flux"], test), "curve": (curve, test)}
+    if "network" in outputs:
+        contenders["network"] = outputs.pop("network"), test
     if split.scheme == "loso":
         readings = np.isfinite(subset.channel("flux") + outputs["flux"])
         for task, hidden in hidden_readings(subset, readings).items():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soil_pipeline.errors import listed
+from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.sites import is_zone
 from soil_pipeline.sources.loggers.labels import combinations
 from soil_pipeline.sources.loggers.roles import STANDARD_TIME, zone_in
@@ -17,6 +17,10 @@ from soil_pipeline.tables.clocks import day_starts, from_standard_time, instants
 from soil_pipeline.tables.dates import ZONE_HOURS
 
 _STATEMENT = re.compile(r"time.?zone\b(.*)|\btime(?:stamp)?s? (?:are|is|in)\b(.*)", re.IGNORECASE)
+
+
+class UnknownZone(SoilError):
+    """The times have no offset, and nothing says which zone they are in."""
 
 
 class Clock(NamedTuple):
@@ -102,7 +106,8 @@ def _clocks(table: Table, pairs: list[tuple[str, ...]], noted: set[str]) -> list
             f"{table.path}: the times have no offset, and no timezone is known for site {listed(unknown)}. "
             "Fill in the column 'timezone' of sites.csv, give `inspect` a --timezone, or state the file's."
         )
-        raise request.ask(problem, ['timezone = "UTC"  # or a name like "Europe/Berlin", or "UTC-5"'])
+        remedy = request.remedy(['timezone = "UTC"  # or a name like "Europe/Berlin", or "UTC-5"'])
+        raise UnknownZone(f"{problem} {remedy}")
     return clocks
 
 

@@ -8,11 +8,13 @@ import pandas as pd
 
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.config.inbox import InboxSettings
+from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.calibration.totals import Period
 from soil_pipeline.flux.table import prediction_table
 from soil_pipeline.sites import check_sites, no_deployments
 from soil_pipeline.sources.loggers.request import Request
 from soil_pipeline.sources.loggers.roles import role_of
+from soil_pipeline.sources.loggers.zones import UnknownZone
 from soil_pipeline.traces.record import make_record
 from soil_pipeline.workflow.model.base_model import base_model
 from soil_pipeline.workflow.predict.question import Day, Question, period_of
@@ -59,7 +61,10 @@ def estimate(
     sites, settings = check_sites(pd.DataFrame({"site": names} | place), Path("The arguments")), DataSettings()
     with as_file(table) as path:
         request = Request.of(path, InboxSettings(), sites, "The DataFrame", SITE if column is None else None)
-        readings = requested_readings([request], settings.step_minutes)
+        try:
+            readings = requested_readings([request], settings.step_minutes)
+        except UnknownZone:
+            raise SoilError("The table's times have no timezone. Give `timezone`, such as 'Europe/Berlin'.") from None
     record = make_record(sites, no_deployments(), [readings], settings)
     record.caveats.tell()
     return Estimated(Question(None, base_model("sensor", settings.step_minutes), record.traces, record.caveats))
