@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-# `mixed` is measured flux beside generated weather.
-Origin = Literal["measured", "mixed", "simulated"]
+# `mixed` is measured flux beside generated weather, and `made up` are the files of an example.
+Origin = Literal["measured", "made up", "mixed", "simulated"]
 InputMode = Literal["sensor", "era5", "era5-extended", "hybrid"]
 
 

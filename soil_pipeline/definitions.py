@@ -12,6 +12,7 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         ablations,
         automation,
         champion,
+        findings,
         forecast,
         model,
         predictions,
@@ -33,14 +34,14 @@ _REPORTED = {"soilformer", "traces", "champion", "random_split", "loyo_fold", "l
 
 
 def build_definitions(home: Home) -> dg.Definitions:
-    """The graph that the home's settings call for. Building it lists forecasts/, and reads no data."""
+    """The graph that the home's settings call for. Building it reads sites.csv and lists forecasts/, and no more."""
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         return _definitions(home)
 
 
 def _definitions(home: Home) -> dg.Definitions:
     parts = [*_PARTS, forecast] if forecast.has_forecasts(home) else _PARTS
-    graph = dg.Definitions.merge(*(part.build(home.settings) for part in parts))
+    graph = dg.Definitions.merge(*(part.build(home.settings) for part in parts), findings.build(home))
     specs = [spec for asset in _assets(graph) for spec in asset.specs if spec.key != readings.refused_files.key]
     read = {dep.asset_key for spec in specs for dep in spec.deps}
     reported = [spec.key for spec in specs if spec.key not in read or spec.key.to_user_string() in _REPORTED]

@@ -23,6 +23,7 @@ SetOption = Annotated[
 SchemeOption = Annotated[Literal["random", "loyo", "loso"], typer.Option(help="What is left out.")]
 
 _NEXT_STEPS = {
+    "field": "Its sites.csv and inbox/ hold a made-up experiment. ",
     "measured": "List your sites in sites.csv, and put your files in inbox/. ",
     "era5": "List your sites in sites.csv, and put your CDS key in ~/.cdsapirc. ",
 }
@@ -31,7 +32,9 @@ _NEXT_STEPS = {
 @app.command()
 def init(
     directory: Annotated[Path, typer.Argument(metavar="DIR")],
-    template: Annotated[str, typer.Option(help="demo, measured, cosore or era5.")] = "measured",
+    template: Annotated[
+        str, typer.Option(help="measured, field (a made-up experiment), demo, cosore or era5.")
+    ] = "measured",
 ) -> None:
     """Make a home: the folder that holds a project."""
     soil_pipeline.init(directory, template)

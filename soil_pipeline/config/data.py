@@ -10,9 +10,8 @@ class DataSettings(Section):
 
     weather: Literal["none", "era5", "generated"] = setting("none", "The source of weather at the sites.")
     step_minutes: int = setting(60, "The time step. It must divide a day.", ge=5, le=1440)
-    max_gap_hours: float = setting(
-        3.0, "Gaps in drivers up to this long are interpolated and flagged. Flux never is.", ge=0, le=72
-    )
+    made_up: bool = setting(False, "Marks every result as made up. Remove it once the inbox holds your own files.")
+    max_gap_hours: float = setting(3.0, "Gaps in drivers up to this long are filled by a straight line.", ge=0, le=72)
 
     def __post_init__(self) -> None:
         if 1440 % self.step_minutes:

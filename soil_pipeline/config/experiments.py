@@ -8,11 +8,13 @@ Ablation = Literal["attention", "input_mode", "static_inputs", "site_embedding"]
 
 @dataclass(frozen=True)
 class ExperimentSettings(Section):
-    """The field experiment's control, and ablations, each of which changes one thing in the model's settings."""
+    """The field experiment's control, the report's scenario, and ablations of the model."""
 
     control: str | None = setting(
         None, 'The treatment that the others are compared with. Unset, one called like "control".'
     )
+    warming: float = setting(2.0, "The scenario of the report: how much warmer the soil is, in °C.", ge=-15, le=15)
+    wetting: float = setting(0.0, "And how much wetter, in m³/m³.", ge=-0.5, le=0.5)
     ablations: tuple[Ablation, ...] = setting(
         ("attention",), "Any of: attention, input_mode, static_inputs, site_embedding."
     )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from soil_pipeline.home import Home
 from soil_pipeline.reports.drawing import Picture
-from soil_pipeline.reports.page import format_cell
+from soil_pipeline.reports.headings import format_cell
 from soil_pipeline.traces.record import Caveats
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.inputs import inputs_of

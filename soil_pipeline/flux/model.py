@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from soil_pipeline.channels import PROPERTIES, Origin
+from soil_pipeline.channels import CHANNELS, PROPERTIES, Origin
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.flux.base.model import FILE, BaseModel, packaged_base
 from soil_pipeline.flux.calibration.blend import Blend, Share
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from soil_pipeline.flux.network.layers import Shape, Weights
 
 STEPS_AT_ONCE = 1_500_000  # The network's inputs take far more memory than the traces do.
+MOST_OUTSIDE = 0.1
 _CARD, _WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -78,22 +79,29 @@ class FluxModel:
     def predict(self, traces: TraceSet, known: TraceSet | None = None, blind: bool = False) -> dict[str, np.ndarray]:
         return self.estimate(traces, known, blind).outputs
 
-    def outside_training(self, traces: TraceSet) -> dict[str, list[str]]:
-        """For each site: the properties out of range, and the drivers or the `season` if a tenth of its steps are."""
-        found = {}
-        channels = {name: traces.channel(name) for name in self.ranges if name not in PROPERTIES}
-        unfamiliar = np.zeros(traces.bounds[-1], bool)
-        if min(self.blend.seasons, default=1) < 0.5:
-            for trace in conditions_of(traces, self.settings.input_mode):
-                unfamiliar[trace.span] = self.blend.season_support(trace) < 0.5
-        for site, steps in traces.site_steps():
-            own = traces.about["site"] == site
-            values = {
-                name: traces.about[name][own] if name in PROPERTIES else channels[name][steps] for name in self.ranges
-            }
-            found[site] = [name for name, limits in self.ranges.items() if _share_outside(values[name], *limits) > 0.1]
-            found[site] += ["season"] if unfamiliar[steps].mean() > 0.1 else []
+    def outside_training(self, traces: TraceSet) -> dict[str, dict[str, str]]:
+        """For each site: the properties out of range, and the drivers or the `season` if a tenth of its steps are.
+
+        Each comes with words that set the site's values beside those of training.
+        """
+        found: dict[str, dict[str, str]] = {}
+        for site, own, _ in traces.by_site():
+            found[site] = {}
+            for name, (low, high) in self.ranges.items():
+                values = own.about[name] if name in PROPERTIES else own.channel(name)
+                if _share_outside(values, low, high) > MOST_OUTSIDE:
+                    about, (least, most) = (CHANNELS | PROPERTIES)[name], np.nanquantile(values, [0.02, 0.98])
+                    span = f"{least:.3g}" if least == most else f"{least:.3g} to {most:.3g}"
+                    found[site][name] = f"{about.long_name} {span} {about.unit} (training: {low:.3g} to {high:.3g})"
+            if (share := self._share_in_unread_seasons(own)) > MOST_OUTSIDE:
+                found[site]["season"] = f"{share:.0%} of the time in seasons that training has no flux of"
         return found
+
+    def _share_in_unread_seasons(self, traces: TraceSet) -> float:
+        if min(self.blend.seasons, default=1) >= 0.5:
+            return 0
+        support = [self.blend.season_support(trace) for trace in conditions_of(traces, self.settings.input_mode)]
+        return float((np.concatenate(support) < 0.5).mean())
 
     def save(self, folder: Path) -> None:
         from safetensors.numpy import save_file

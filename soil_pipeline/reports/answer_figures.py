@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_CURVES, MOST_ROWS = 8, 40
+MOST_CURVES, MOST_ROWS = 4, 40
 
 
 @picture
@@ -68,6 +68,7 @@ def response_figure(table: pd.DataFrame, points: pd.DataFrame) -> tuple["Figure"
         if filled["theta_soil"].nunique() > 8:
             curve = filled.groupby(pd.qcut(filled["theta_soil"], 8, duplicates="drop"))[["theta_soil", "at_ten"]].mean()
             wetness.plot(curve["theta_soil"], curve["at_ten"], color=OURS)
+        wetness.locator_params("x", nbins=5)
         wetness.set(title="" if len(filled) else "No moisture is known", ylabel="Flux at 10 °C")
         for axes, x, y in ((warmth, "t_soil", "flux"), (wetness, "theta_soil", "at_ten")):
             axes.scatter(read[x], read[y], color=ACCENT, s=14 if len(read) < 100 else 4, zorder=3)
@@ -75,7 +76,8 @@ def response_figure(table: pd.DataFrame, points: pd.DataFrame) -> tuple["Figure"
     panels[-1, 0].set_xlabel("Soil temperature (°C)")
     panels[-1, 1].set_xlabel("Soil moisture (m³/m³)")
     caption = (
-        f"Readings and curves at {len(shown)} of {len(table)} sites. On the right, temperature's effect is taken out."
+        f"Readings at {len(shown)} of {len(table)} sites. The curves are of all hours, so daytime readings may lie "
+        "above them. On the right, temperature's effect is taken out."
     )
     return _marked(figure, table), caption
 
@@ -93,5 +95,5 @@ def _changes(axes: "Axes", table: pd.DataFrame, names: str, label: str) -> None:
 def _marked(figure: "Figure", table: pd.DataFrame) -> "Figure":
     """A figure travels without its table, so it says itself when the data are not real."""
     if (origin := table["origin"].iloc[0]) != "measured":
-        figure.suptitle(f"Not measured: the data are {origin}", color=ACCENT, fontsize=9)
+        figure.suptitle(f"Not measured: these data are {origin}", color=ACCENT, fontsize=9)
     return figure

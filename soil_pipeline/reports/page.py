@@ -1,41 +1,38 @@
 """Lays sections out as one self-contained page."""
 
+import datetime
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from importlib.resources import files
+from typing import TypeAlias
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
 from soil_pipeline import __version__
-from soil_pipeline.channels import Origin
 from soil_pipeline.reports.drawing import Picture
+from soil_pipeline.reports.explorer import Explorer
+from soil_pipeline.reports.headings import readable
 
-FLUX = "Soil CO₂ flux"
+Block: TypeAlias = str | list[str] | pd.DataFrame | Picture | Explorer
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading over paragraphs, tables and pictures. All text is escaped."""
+    """A heading over paragraphs, lists, tables and pictures. All text is escaped."""
 
     title: str
-    blocks: Sequence[str | pd.DataFrame | Picture]
+    blocks: Sequence[Block]
 
 
-def render_page(name: str, origin: Origin, sections: Sequence[Section], subject: str = FLUX) -> str:
+def render_page(title: str, sections: Sequence[Section], facts: Sequence[str] = (), warning: str = "") -> str:
+    """The `facts` follow the date under the title, and a `warning` stands out above all else."""
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    environment.filters["cell"] = format_cell
-    environment.tests["table"] = lambda block: isinstance(block, pd.DataFrame)
+    environment.filters |= {"readable": readable, "kind": lambda block: type(block).__name__}
+    environment.tests["numeric"] = lambda cell: bool(re.fullmatch(r"-?[\d,.]+%?( \(.* to .*\))?|\d{4}-\d\d-\d\d", cell))
+    environment.globals["plotly"] = lambda: (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
+    facts = [f"Made on {datetime.date.today()}", *facts]
     return environment.get_template("page.html").render(
-        name=name, subject=subject, of_flux=subject == FLUX, origin=origin, sections=sections, version=__version__
+        title=title, facts=facts, warning=warning, sections=sections, version=__version__
     )
-
-
-def format_cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, pd.Timestamp):
-        return f"{value:%Y-%m-%d}"
-    if isinstance(value, float):
-        return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 3}f}"
-    return str(value)

@@ -10,11 +10,11 @@ import pandas as pd
 
 from soil_pipeline.channels import Origin
 from soil_pipeline.reports.drawing import ACCENT, BASELINE, FLUX_UNIT, OBSERVED, OURS, new_figure, picture
+from soil_pipeline.reports.headings import SCHEME_TITLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SCHEME_TITLES = {"random": "Random split", "loyo": "Leave one year out", "loso": "Leave one site out"}
 MOST_BARS = 40
 
 
@@ -49,7 +49,7 @@ def fold_bars(metrics: pd.DataFrame, origin: Origin) -> tuple["Figure", str]:
     figure = new_figure(1.0 + 0.26 * len(shown))
     left, right = figure.subplots(1, 2, sharey=True)
     rows = np.arange(len(shown))
-    for table, shift, color, label in ((ours, -0.2, OURS, "lstm"), (curve, 0.2, BASELINE, "curve")):
+    for table, shift, color, label in ((ours, -0.2, OURS, "model"), (curve, 0.2, BASELINE, "simple curve")):
         left.barh(rows + shift, table["r2"][shown].clip(lower=-1), 0.4, color=color)
         right.barh(rows + shift, table["rmse"][shown], 0.4, color=color, label=label)
     left.axvline(0, color=OBSERVED, linewidth=0.8)

@@ -18,6 +18,7 @@ from soil_pipeline.storage import stamp
 from soil_pipeline.tracking import ENVIRONMENT, Tracker
 from soil_pipeline.ui_servers.processes import HOST, Servers, bind
 from soil_pipeline.workflow.forecast.files import users_forecasts
+from soil_pipeline.workflow.predict.contrast import has_design
 from soil_pipeline.workflow.record.cosore import import_cosore, present_cosore
 
 log = logging.getLogger(__name__)
@@ -114,10 +115,10 @@ def _start_dagster(servers: Servers, home: Home) -> None:
 
 
 def _follow_settings(servers: Servers, home: Home, dagster_url: str) -> None:
-    """Has Dagster load the graph again whenever soil.toml changes, or the first forecast comes or the last goes."""
+    """Has Dagster load the graph again whenever soil.toml changes, or forecasts or treatments come or go."""
 
-    def what_shapes_the_graph() -> tuple[str, bool]:
-        return stamp(home.root / SETTINGS_FILE), bool(users_forecasts(home.forecasts))
+    def what_shapes_the_graph() -> tuple[str, bool, bool]:
+        return stamp(home.root / SETTINGS_FILE), bool(users_forecasts(home.forecasts)), has_design(home)
 
     session, loaded = requests.Session(), what_shapes_the_graph()
     session.trust_env = False  # No proxy is to be asked for loopback.
@@ -126,7 +127,7 @@ def _follow_settings(servers: Servers, home: Home, dagster_url: str) -> None:
             try:
                 build_definitions(Home.open(home.root))
                 session.post(f"{dagster_url}/graphql", json={"query": _RELOAD}, timeout=120).raise_for_status()
-                log.info("Loaded the graph again, for the present %s and forecasts/.", SETTINGS_FILE)
+                log.info("Loaded the graph again, for the present %s, sites and forecasts.", SETTINGS_FILE)
             except (SoilError, requests.RequestException) as error:
                 log.warning("The new settings are not loaded. %s", error)
 

@@ -20,7 +20,17 @@ from soil_pipeline.workflow.record.inbox import Inbox, stored_inbox
 from soil_pipeline.workflow.record.site_readings import site_folders
 from soil_pipeline.workflow.record.trace_store import has_traces, present_traces
 from soil_pipeline.workflow.soilformer.estimates import model_folder, present_table
-from soil_pipeline.workflow.stored import PREDICTIONS, SITE_CONTEXT, SITE_SERIES, SOILS, STAGES
+from soil_pipeline.workflow.stored import (
+    FINDINGS,
+    PREDICTIONS,
+    SITE_CONTEXT,
+    SITE_RESPONSES,
+    SITE_SERIES,
+    SOILS,
+    STAGES,
+)
+
+_SELF_PRUNING = (SOILS, SITE_SERIES, PREDICTIONS, SITE_RESPONSES, FINDINGS)
 
 
 def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
@@ -49,12 +59,8 @@ def prune(home: HomeLike = None, dry_run: bool = False) -> pd.DataFrame:
 def _needed(home: Home) -> set[str]:
     tracker, inbox = Tracker(home), stored_inbox(home) or Inbox()
     folders = {present_cosore(home), SITE_CONTEXT.present(home), *site_folders(home, inbox)}
-    folders |= {
-        *PREDICTIONS.stored(home),
-        *SOILS.stored(home),
-        *SITE_SERIES.stored(home),
-        *outlook.needed_folders(home, tracker),
-    }
+    folders |= {folder for stage in _SELF_PRUNING for folder in stage.stored(home)}
+    folders |= outlook.needed_folders(home, tracker)
     if table := present_table(home):
         folders |= {table, model_folder(home, table)}
     if has_traces(home):

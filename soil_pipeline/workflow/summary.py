@@ -7,6 +7,9 @@ from soil_pipeline.home import Home
 from soil_pipeline.tracking import Version
 from soil_pipeline.workflow.forecast.transfer import stored_transfer
 from soil_pipeline.workflow.model.validation import summarize
+from soil_pipeline.workflow.predict.findings import Finding, kinds_of
+from soil_pipeline.workflow.predict.section import answer_sentences
+from soil_pipeline.workflow.predict.series import Series
 from soil_pipeline.workflow.record.inbox import Inbox, stored_inbox
 
 # From the test that says most about a new site to the one that says least.
@@ -18,12 +21,20 @@ _TESTS = {
 
 
 def summary_lines(home: Home, champion: Version | None, metrics: pd.DataFrame, with_transfer: bool) -> list[str]:
-    lines = [f"Model: {champion}."] if champion else []
+    lines = [*_answers(home, champion), f"Model: {champion}."] if champion else []
     lines += _skill(metrics)
     lines += _transfer(home) if with_transfer else []
     if refused := (stored_inbox(home) or Inbox()).refused:
         lines.append(f"Files in inbox/ that cannot be read: {listed(file.name for file in refused)}.")
     return lines
+
+
+def _answers(home: Home, champion: Version) -> list[str]:
+    if not (series := Series.of(home, champion)).exists:
+        return []
+    findings = [finding for kind in kinds_of(home) if (finding := Finding.of(home, champion, kind)).exists]
+    origin = series.table("sites")["origin"][0]
+    return [f"The data are {origin}."] * (origin != "measured") + answer_sentences(series, findings)
 
 
 def _skill(metrics: pd.DataFrame) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from soil_pipeline.config.file import Tables, render_settings
 from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.home import SETTINGS_FILE, Home, PathLike
+from soil_pipeline.workflow.field_example import LOGGER_FILE, PLOTS, write_field_example
 
 TEMPLATES: dict[str, Tables] = {
     "demo": {
@@ -14,6 +15,7 @@ TEMPLATES: dict[str, Tables] = {
         "forecast": {"stand_in": True, "fine_tune_epochs": 2, "fine_tune_windows": 10},
         "soilformer": {"source": "simulated", "steps": 400},
     },
+    "field": {"data": {"made_up": True}, "inbox": {"files": {LOGGER_FILE: {"site": list(PLOTS)}}}},
     "measured": {"model": {"input_mode": "sensor"}},
     "cosore": {"model": {"input_mode": "sensor"}, "cosore": {"enabled": True}},
     "era5": {"data": {"weather": "era5"}, "model": {"input_mode": "era5-extended"}, "surveys": {"enabled": True}},
@@ -38,6 +40,8 @@ def init(directory: PathLike, template: str = "measured") -> Home:
         from soil_pipeline.workflow.record.simulation import demo_site_table
 
         demo_site_table().to_csv(home.site_table, index=False)
+    elif template == "field":
+        write_field_example(home)
     else:
         home.site_table.write_text("site,lat,lon,timezone\n")
     return home

@@ -105,8 +105,10 @@ def test_the_base_model_works_in_other_modes_and_steps(model, mode, step):
 
 
 def test_inputs_outside_training_are_named(model):
-    assert model.outside_training(traces_of(TABLE)) == {"field": []}
-    assert model.outside_training(traces_of(TABLE.assign(theta_soil=0.9))) == {"field": ["theta_soil"]}
+    assert model.outside_training(traces_of(TABLE)) == {"field": {}}
+    assert model.outside_training(traces_of(TABLE.assign(theta_soil=0.9))) == {
+        "field": {"theta_soil": "volumetric soil moisture 0.9 m³/m³ (training: 0.02 to 0.65)"}
+    }
 
 
 def test_noise_about_zero_sums_as_the_readings_do(model):

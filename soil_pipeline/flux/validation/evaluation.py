@@ -15,7 +15,7 @@ from soil_pipeline.flux.validation.tasks import hidden_readings
 from soil_pipeline.traces.store import as_table
 from soil_pipeline.traces.traceset import TraceSet
 
-SCORE_COLUMNS = ["site", "model", *Score._fields, "outside"]
+SCORE_COLUMNS = ["site", "model", *Score._fields, "outside", "against_training"]
 
 
 class Evaluation(NamedTuple):
@@ -59,7 +59,7 @@ def evaluate(model: FluxModel, traces: TraceSet, split: Split) -> Evaluation:
             contenders[f"curve_{task}"] = rescaled(curve, subset, readings & ~hidden), hidden
     outside = model.outside_training(subset)
     rows = [
-        (site, name, *score, ", ".join(outside[site]))
+        (site, name, *score, ", ".join(outside[site]), "; ".join(outside[site].values()))
         for name, (predicted, scored) in contenders.items()
         for site, score in site_scores(subset, predicted, scored).items()
     ]

@@ -1,5 +1,7 @@
 """How well a site's chamber visits predict one another: the error that a user with few readings can check."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -16,9 +18,12 @@ def leave_visits_out(estimate: Estimate) -> pd.DataFrame:
     """Each reading, as `observed`, beside what the calibration predicts for it without that day's readings.
 
     `others` is the mean of the readings that were left in. Only sites that were read on few days take part.
-    Beyond twelve visits, every twelfth is left out together.
+    With more than twelve visits, they are left out in twelve interleaved sets.
     """
-    traces = estimate.target.traces
+    # A visit reads these very collars, so how far their mean may lie from the site's does not count.
+    about = estimate.target.traces.about
+    traces = replace(estimate.target.traces, about=about | {"collar_mean_error": np.zeros(len(about["site"]))})
+    estimate = replace(estimate, target=estimate.target._replace(traces=traces))
     flux = traces.channel("flux")
     turn, others = np.full(len(flux), -1), np.full(len(flux), np.nan)
     solar_time = traces.time + (traces.per_step(traces.about["lon"]) * 240).astype("timedelta64[s]")

@@ -20,8 +20,8 @@ _OUTLOOK = (
 _TRANSFER = (
     "Each leave-one-site-out model predicts its held-out sites over the same hours in three arms: under the drivers "
     "that were observed, under the forecast, and under the forecast with its days shuffled. The figures are medians "
-    "over the folds. 'zero_shot' is the bare network, 'fine_tuned' that network after training on other sites' "
-    "forecasts, and 'calibrated' the model as the outlook uses it, with the site's readings before the start. "
+    "over the folds. The network is fine-tuned on other sites' forecasts. The calibrated model is the one that "
+    "the outlook uses, with the site's readings before the start. "
     "The forecast passes if its R² is within the tolerance of the observed arm's. If the shuffled "
     "control passes too, the test is inconclusive: the season alone would have done as well."
 )
@@ -38,7 +38,7 @@ def sections(home: Home, tracker: Tracker) -> list[Section]:
             )
         )
     if transfer := stored_transfer(home):
-        found.append(Section("Forecast transfer", [*_caveat(transfer.source), *_transfer_blocks(transfer)]))
+        found.append(Section("Skill under a forecast", [*_caveat(transfer.source), *_transfer_blocks(transfer)]))
     return found
 
 

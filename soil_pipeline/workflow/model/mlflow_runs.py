@@ -27,7 +27,7 @@ def data_params(home: Home) -> dict[str, Any]:
     traces, settings = present_traces(home).traces, home.settings
     sites, first_steps, last_steps = sorted(set(traces.about["site"])), traces.bounds[:-1], traces.bounds[1:] - 1
     tables = {"data": asdict(settings.data), "inbox": {"depth_cm": settings.inbox.depth_cm}}
-    if traces.origin != "measured":
+    if traces.origin in ("mixed", "simulated"):
         tables["simulation"] = asdict(settings.simulation)
     if settings.data.weather == "era5":
         tables["era5"] = {name: getattr(settings.era5, name) for name in ("dataset", "start", "end")}

@@ -13,8 +13,8 @@ def sections(home: Home, tracker: Tracker) -> list[Section]:
     if champion is None or not decisions:
         return []
     rule = (
-        f"Predictions come from {champion}. A new model takes its place only if its uncalibrated "
-        "RMSE, averaged over sites, is no higher in the weeks that are always kept out of training."
+        f"Predictions come from {champion}. A new model takes its place only if its RMSE, averaged over sites, is no "
+        "higher in the three weeks of every twenty-one that are kept out of training. Both are calibrated on the rest."
     )
     latest = decisions[-1]
     blocks: list[str | pd.DataFrame] = [rule, f"The latest decision: {latest}"]
@@ -22,4 +22,4 @@ def sections(home: Home, tracker: Tracker) -> list[Section]:
         blocks.append(latest.score_table())
     if earlier := decisions[-MOST_DECISIONS:-1]:
         blocks.append(pd.DataFrame({"earlier decisions, newest first": map(str, reversed(earlier))}))
-    return [Section("Champion", blocks)]
+    return [Section("Which model is used", blocks)]

@@ -18,7 +18,12 @@ OUTDATED = (
 def sections(home: Home, tracker: Tracker) -> list[Section]:
     traces, folds, metrics = present_traces(home).traces, shown_folds(home), metrics_table(home)
     if not folds:
-        return [Section("Skill", ["No cross-validation fold has been run on these traces and settings."])]
+        return [
+            Section(
+                "Skill",
+                ["No cross-validation has been run. It takes a hundred readings or more to train on."],
+            )
+        ]
     places = pd.DataFrame(traces.about).groupby("site")[["lat", "lon"]].first()
     site_scores = pd.concat(fold.site_scores.assign(scheme=fold.scheme, fold=fold.fold) for fold in folds)
     predictions = {

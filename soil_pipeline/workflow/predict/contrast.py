@@ -59,6 +59,13 @@ def design_of(home: Home) -> pd.DataFrame:
     return sites.set_index("site")
 
 
+def has_design(home: Home) -> bool:
+    try:
+        return design_of(home)["treatment"].nunique() > 1
+    except SoilError:  # The asset `sites` says what is wrong with the table.
+        return False
+
+
 def control_of(sites: pd.DataFrame, name: str | None) -> str:
     """The treatment of that name; or, without one, the only one that is called something like it."""
     treatments = sites["treatment"].unique()

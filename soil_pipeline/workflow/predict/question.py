@@ -36,6 +36,7 @@ class Question:
     traces: TraceSet
     caveats: Caveats
     known: TraceSet | None = None  # What calibrates the traces, if their own readings do not.
+    limits_are_told: bool = False
 
     @classmethod
     def of(cls, home: Home) -> "Question":
@@ -48,6 +49,8 @@ class Question:
     def of_each_site(self, work: Callable[[str, "Estimate"], Result]) -> dict[str, Result]:
         """Also tells the user where the answers rest on little."""
         model = self.model
+        if self.limits_are_told:
+            return dict(each_site(self.home, model, self.traces, lambda site, own: (site, work(site, own)), self.known))
         answers = list(
             each_site(self.home, model, self.traces, lambda *site: (work(*site), facts_of(model, *site)), self.known)
         )

@@ -16,6 +16,7 @@ from soil_pipeline.workflow.predict.question import Day, Question, period_of
 
 if TYPE_CHECKING:
     from soil_pipeline.flux.calibration.estimate import Estimate
+    from soil_pipeline.flux.model import FluxModel
 
 log = logging.getLogger(__name__)
 
@@ -67,27 +68,34 @@ def scenario(
 def scenario_of(
     question: Question, warming: float, wetting: float, first: np.datetime64 | None, last: np.datetime64 | None
 ) -> pd.DataFrame:
-    from soil_pipeline.flux.experiments.scenario import scenario_row
-
     if not (abs(warming) <= MOST_WARMING and abs(wetting) <= MOST_WETTING):
         raise SoilError(
             f"--warming may be up to {MOST_WARMING} °C and --wetting {MOST_WETTING} m³/m³, either way. 5% is 0.05."
         )
     if not warming and not wetting:
         raise SoilError("A scenario needs a change. Give --warming in °C, or --wetting in m³/m³, or both.")
-    model = question.model
-
-    def row_of(_: str, estimate: "Estimate") -> dict[str, object] | None:
-        return scenario_row(
-            estimate, partial(model.estimate, known=estimate.target.traces), warming, wetting, first, last
-        )
-
-    if not (rows := [{"site": site} | row for site, row in question.of_each_site(row_of).items() if row]):
+    row_of = partial(scenario_at, question.model, warming, wetting, first, last)
+    if not (rows := list(filter(None, question.of_each_site(row_of).values()))):
         raise question.no_such_days()
-    table = pd.DataFrame(rows).assign(warming=warming, wetting=wetting)
+    table = pd.DataFrame(rows)
     if len(outside := table[table["outside"] != ""]):
         log.warning(
             "The scenario lies outside all that the site has had: %s.",
             listed(outside["site"] + ": " + outside["outside"]),
         )
     return question.labelled(table)
+
+
+def scenario_at(
+    model: "FluxModel",
+    warming: float,
+    wetting: float,
+    first: np.datetime64 | None,
+    last: np.datetime64 | None,
+    site: str,
+    estimate: "Estimate",
+) -> dict[str, object] | None:
+    from soil_pipeline.flux.experiments.scenario import scenario_row
+
+    row = scenario_row(estimate, partial(model.estimate, known=estimate.target.traces), warming, wetting, first, last)
+    return row and {"site": site} | row | {"warming": warming, "wetting": wetting}

@@ -1,8 +1,11 @@
 """The champion's gap-filled series at all of a home's sites, with its totals and its error between visits."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,16 +15,22 @@ import pyarrow.parquet
 from soil_pipeline.channels import least_real
 from soil_pipeline.export import write_table
 from soil_pipeline.flux.calibration.totals import Sums
-from soil_pipeline.flux.validation.visits import visit_scores
+from soil_pipeline.flux.validation.visits import leave_visits_out, visit_scores
 from soil_pipeline.home import Home
 from soil_pipeline.storage import keep_if_whole, published
 from soil_pipeline.tracking import Run, Tracker, Version
 from soil_pipeline.workflow.model.champion import champion_version, load_version
-from soil_pipeline.workflow.predict.limits import tell_limits
-from soil_pipeline.workflow.predict.site_series import gathered, site_folders
+from soil_pipeline.workflow.predict.limits import facts_of, tell_limits
+from soil_pipeline.workflow.predict.site_results import SiteResult, site_results
 from soil_pipeline.workflow.record.trace_store import present_traces, traces_to_predict
 from soil_pipeline.workflow.stored import PREDICTIONS, SITE_SERIES, get_or_build
 
+if TYPE_CHECKING:
+    from soil_pipeline.flux.calibration.estimate import Estimate
+    from soil_pipeline.flux.model import FluxModel
+
+MOST_SITES_WITH_VISITS = 30  # Leaving each visit out takes twelve more fits.
+STEPS_AT_ONCE = 2_000_000
 MOST_CSV_ROWS = 200_000
 _PUBLISHED = ("predictions.parquet", "predictions.csv", "totals.csv", "visits.csv")
 
@@ -47,6 +56,14 @@ class Series:
         if not (path := self.folder / f"{name}.parquet").exists():
             return pd.DataFrame()
         return pd.read_parquet(path, filters=[("site", "in", sites)] if sites else None)
+
+    def by_site(self) -> Iterator[pd.DataFrame]:
+        """Each site's flux with its interval, without holding all in memory."""
+        columns, sites = ["site", "time", "flux", "flux_lo", "flux_hi", "measured"], self.table("sites")
+        for _, some in sites.groupby(sites["steps"].cumsum() // STEPS_AT_ONCE):
+            filters = [("site", "in", some["site"].tolist())]
+            rows = pd.read_parquet(self.folder / "predictions.parquet", columns=columns, filters=filters)
+            yield from (own for _, own in rows.groupby("site", sort=False))
 
     @property
     def sums(self) -> Sums:
@@ -84,8 +101,12 @@ def write_series(home: Home, tracker: Tracker) -> Series:
 def _write(draft: Path, home: Home, tracker: Tracker, version: Version) -> None:
     model, caveats = load_version(home, tracker, version), present_traces(home).caveats
     traces = traces_to_predict(home.on_step(model.step_minutes))
-    sites, sums, tables = gathered(folders := site_folders(home, version.fingerprint, model, traces))
-    SITE_SERIES.keep_only(home, (folder.name for folder in folders))
+    with_visits = set(list(dict.fromkeys(traces.about["site"]))[:MOST_SITES_WITH_VISITS])
+    work = partial(_of_site, model, with_visits)
+    sites, tables, draws = site_results(
+        home, SITE_SERIES, model, traces, work, lambda site: (version.fingerprint, site in with_visits)
+    )
+    sums = Sums(tables["cells"].to_pandas(), draws)
     tell_limits(sites := sites.assign(origin=least_real(model.origin, traces.origin)))
     totals = pd.concat({by: sums.totals(by) for by in ("month", "year", "all")}, names=["by"]).reset_index("by")
     totals = caveats.marked(totals.assign(origin=sites["origin"].iloc[0]))
@@ -102,9 +123,19 @@ def _write(draft: Path, home: Home, tracker: Tracker, version: Version) -> None:
         write_table(predictions.to_pandas(), draft / "predictions.csv")
     if "visits" in tables:
         visits = tables["visits"].to_pandas()
-        for name, table in {
-            "visits.parquet": visits,
-            "visits.csv": visits,
-            "visit_scores.csv": visit_scores(visits),
-        }.items():
-            write_table(table, draft / name)
+        for name in ("visits.parquet", "visits.csv"):
+            write_table(visits, draft / name)
+        write_table(visit_scores(visits), draft / "visit_scores.csv")
+
+
+def _of_site(model: "FluxModel", with_visits: set[str], site: str, estimate: "Estimate") -> SiteResult:
+    from soil_pipeline.flux.calibration.advice import advise
+    from soil_pipeline.flux.table import prediction_table
+
+    sums = Sums.of(estimate)
+    tables = {"predictions": prediction_table(model, estimate), "cells": sums.cells}
+    if site in with_visits:
+        tables["visits"] = leave_visits_out(estimate)
+    advice = advise(estimate, sums.draws.sum(axis=0))
+    facts = facts_of(model, site, estimate) | {"advice": advice.what, "narrower": advice.narrower}
+    return SiteResult.of(facts, tables, sums.draws)

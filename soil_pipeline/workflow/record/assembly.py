@@ -42,7 +42,7 @@ def home_record(
     readings = joined(over, field_readings(home, inbox, only and neighbours(sites, only)), under)
     deployments = read_deployments(home.deployment_table, sites)
     wanted = sites if only is None else sites[sites["site"].isin(only)]
-    origin: Origin = "measured"
+    origin: Origin = "made up" if home.settings.data.made_up else "measured"
     if simulation and source != "none" and not has_flux(readings):
         weather, origin = Weather(simulated_tables(simulation)), "simulated"
         sites, deployments = simulated_sites(simulation, sites, deployments)

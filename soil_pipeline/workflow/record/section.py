@@ -18,17 +18,22 @@ _CREDITS = {
     name: f"ERA5 ({name}): contains modified Copernicus Climate Change Service information."
     for name in DATASETS.values()
 }
+_BASE_MODEL = (
+    "The base model was trained on COSORE (Bond-Lamberty et al. 2020, doi:10.1111/gcb.15353, CC BY 4.0) and on the "
+    "Soil Respiration Database (Jian et al. 2021, doi:10.5194/essd-13-255-2021)."
+)
 
 
 def sections(home: Home, tracker: Tracker) -> list[Section]:
     used = {source.name for source in present_traces(home).sources}
     credit: list[str | pd.DataFrame] = [line for name, line in _CREDITS.items() if name in used]
+    credit.append(_BASE_MODEL)
     if "COSORE" in used and home.settings.cosore.enabled:
         credit += _cosore_blocks(cosore_table(home, "datasets"))
     soil = _soil_table(site_context(home))
     return [
         *([Section("Soil", ["The top 30 cm at each site, with the source of each value.", soil])] if len(soil) else []),
-        *([Section("Sources", credit)] if credit else []),
+        Section("Sources", credit),
     ]
 
 

@@ -111,7 +111,7 @@ def _write(folder: Path, model: "SoilFormer", findings: Findings, title: str) ->
     from soil_pipeline.reports.page import render_page
     from soil_pipeline.reports.soilformer import soilformer_section
 
-    page = render_page(title, model.origin, [soilformer_section(findings, model.origin)], subject="SoilFormer")
+    page = render_page(f"SoilFormer: {title} ({model.origin})", [soilformer_section(findings, model.origin)])
     with tempfile.TemporaryDirectory(dir=folder) as aside:
         with sealed(whole := Path(aside) / "model") as draft:
             model.save(draft)
