@@ -38,8 +38,8 @@ LEEWAY = SitePrior(
     smooth_spread=(0.7, 0.15),
     smooth_distance=(0.1, 0),  # Episodes are too short to show how a rough function overfits a long record.
     scatter=(0.7, 0.1),
-    echo=(0.7, 0),
-    echo_hours=(0.7, 0),
+    correlated=(0.7, 0),
+    correlation_hours=(0.7, 0),
 )
 
 
@@ -214,8 +214,8 @@ def _kernel(prior: SitePrior[Tensor], readings: Batch, level: Tensor, height: Te
     scatter = torch.exp(
         (torch.cat([terms[..., positions(SCATTER)], height[..., None]], 2) @ prior.scatter[..., None])[..., 0]
     )
-    echo_share = (prior.echo**2 / (1 + prior.echo**2))[..., None]
+    correlated_share = (prior.correlated**2 / (1 + prior.correlated**2))[..., None]
     same_day = days[:, None].floor() == days[..., None].floor()
-    correlation = echo_share * same_day * torch.exp(-24 * apart.clamp(max=1) / prior.echo_hours[..., None])
-    correlation = correlation + (1 - echo_share) * torch.eye(days.shape[1])
+    correlation = correlated_share * same_day * torch.exp(-24 * apart.clamp(max=1) / prior.correlation_hours[..., None])
+    correlation = correlation + (1 - correlated_share) * torch.eye(days.shape[1])
     return kernel + scatter[:, None] * scatter[..., None] * correlation, drifting.square().sum(2) + scatter.square()

@@ -61,8 +61,8 @@ class SitePrior(NamedTuple, Generic[Array]):
     smooth_spread: Array
     smooth_distance: Array  # How far each of its terms must move to change the smooth function.
     scatter: Array  # The weights of the logarithm of a reading's scatter: on its terms, then on the expected flux.
-    echo: Array  # The ratio of the part of that scatter which lasts for hours to the part which does not.
-    echo_hours: Array
+    correlated: Array  # The ratio of the part of that scatter which lasts for hours to the part which does not.
+    correlation_hours: Array
 
     @classmethod
     def of(cls, numbers: Any, exp: Any = np.exp) -> "SitePrior":
@@ -84,6 +84,6 @@ START: SitePrior[list[float]] = SitePrior(
     smooth_spread=[0.12],
     smooth_distance=[2.0] * len(SMOOTH),
     scatter=[np.log(0.12), *[0.0] * len(SCATTER)],
-    echo=[1.5],
-    echo_hours=[4.0],
+    correlated=[1.5],
+    correlation_hours=[4.0],
 )

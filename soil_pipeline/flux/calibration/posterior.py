@@ -53,8 +53,10 @@ class _NormalEquations(NamedTuple):
 def error_covariance(regressors: Regressors, days: Days, scatter: np.ndarray) -> np.ndarray:
     """[day, step, step]: of e. A part of it is white, and the rest fades over a few hours."""
     prior, per_day = regressors.prior, days.step.shape[1]
-    share, hours = prior.echo**2 / (1 + prior.echo**2), np.arange(per_day) * 24 / per_day
-    correlation = share * np.exp(-np.abs(hours - hours[:, None]) / prior.echo_hours) + (1 - share) * np.eye(per_day)
+    share, hours = prior.correlated**2 / (1 + prior.correlated**2), np.arange(per_day) * 24 / per_day
+    correlation = share * np.exp(-np.abs(hours - hours[:, None]) / prior.correlation_hours) + (1 - share) * np.eye(
+        per_day
+    )
     deviation = np.where(days.step >= 0, scatter[days.step], 0)
     return deviation[:, None] * deviation[..., None] * correlation.astype(np.float32)
 

@@ -88,8 +88,8 @@ class SiteFit:
             lasting, drifting, variance = self.posterior.along(trace.regressors, wanted[conditions.span])
             mean, scatter = lasting + drifting, self.scatter(trace) ** 2
             if self.targets is self.known:
-                echo, explained = self._echo(number, mean, wanted[conditions.span] & ~measured)
-                mean, scatter = mean + echo, scatter - explained
+                kriged, explained = self._kriged_errors(number, mean, wanted[conditions.span] & ~measured)
+                mean, scatter = mean + kriged, scatter - explained
             # A mean lies above the median by what passes. What is unknown of the site as a whole does not raise it.
             drift = np.vecdot(trace.regressors.drifting, trace.regressors.drifting)[:-1]
             passing = self.posterior.overall_factor * (np.minimum(variance, drift) + scatter)
@@ -164,19 +164,19 @@ class SiteFit:
             trace.regressors.log_scatter + self.prior.scatter[-1] * height(self.gain * trace.expected, self.offset)
         )
 
-    def _echo(self, number: int, mean: np.ndarray, unread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _kriged_errors(self, number: int, mean: np.ndarray, unread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Krigs the errors of a day's readings to its `unread` steps. Also gives the variance that this explains."""
         trace = self.posterior.evidence[number]
         residual, day = trace.departure - mean, trace.regressors.trace.day - trace.regressors.trace.day[0]
         partly_read = (np.bincount(day, np.isfinite(residual)) > 0) & (np.bincount(day, unread) > 0)
-        echo, explained = np.zeros((2, len(mean) + 1), np.float32)
+        kriged, explained = np.zeros((2, len(mean) + 1), np.float32)
         for days in trace.regressors.days(partly_read[day]):
             known = np.where(days.step >= 0, residual[days.step], np.nan)
             across = error_covariance(trace.regressors, days, trace.scatter) * np.isfinite(known)[..., None]
             weights = np.linalg.solve(self.posterior.reading_covariance(number, days), across)
-            echo[days.step] = np.vecmat(np.nan_to_num(known), weights)
+            kriged[days.step] = np.vecmat(np.nan_to_num(known), weights)
             explained[days.step] = (weights * across).sum(axis=1)
-        return np.where(unread, echo[:-1], 0), np.where(unread, explained[:-1], 0)
+        return np.where(unread, kriged[:-1], 0), np.where(unread, explained[:-1], 0)
 
 
 def _gain(traces: Sequence[Trace]) -> float:
