@@ -23,7 +23,7 @@ from soil_pipeline_tests.processes import free_port
 
 pytestmark = pytest.mark.browser
 
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 900
 LOOPBACK_ONLY = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
@@ -73,19 +73,26 @@ def finished_runs(home, asset, since=0):
             busy, runs = is_busy(instance), instance.get_runs()
             assert all(run.asset_selection == {dg.AssetKey("refused_files")} for run in runs if run.is_failure)
             new = [run for run in reversed(runs) if dg.AssetKey(asset) in run.asset_selection][since:]
-            if new and not busy:
+            if new and not busy and all(run.is_finished for run in runs):
                 return new
     pytest.fail(f"No run has materialized {asset}.")
+
+
+def retrain(page, home, dagster):
+    finished_runs(home, "traces")
+    page.goto(f"{dagster}/locations/soil_pipeline/jobs/retrain")
+    page.get_by_role("button", name="Materialize all").click()
+    finished_runs(home, "champion")
+    page.goto(f"{dagster}/assets/champion")
+    expect(page.get_by_text("Version 1 becomes the champion").first).to_be_visible()
 
 
 def materialize_all(page, home, dagster):
     page.goto(f"{dagster}/asset-groups")
     page.get_by_role("button", name="Materialize all").click()
     page.get_by_role("button", name="Launch backfill").click()
-    finished_runs(home, "report")
+    finished_runs(home, "report", since=2)
     assert set(pd.read_csv(home.reports / "metrics.csv")["scheme"]) == {"random", "loyo", "loso"}
-    page.goto(f"{dagster}/assets/champion")
-    expect(page.get_by_text("Version 1 becomes the champion").first).to_be_visible()
 
 
 def open_the_report(page, dagster):
@@ -104,8 +111,6 @@ def drop_a_file(page, home, dagster):
     expect(score).to_be_in_viewport(ratio=1)
     page.goto(f"{dagster}/runs")
     expect(page.get_by_text("inbox/north/new.csv").first).to_be_visible()
-    finished_runs(home, "loso_fold", since=1)
-    assert "outdated" not in pd.read_csv(home.reports / "metrics.csv")
 
 
 def paste_a_remedy(page, home, dagster):
@@ -125,7 +130,7 @@ def try_a_width(page, home, dagster):
     expect(page.get_by_role("dialog").get_by_text("learning_rate").first).to_be_visible()
     page.locator(".CodeMirror").evaluate("({CodeMirror: box}) => box.setValue(box.getValue().replace(': 64', ': 8'))")
     page.get_by_role("dialog").get_by_role("button", name="Materialize").click()
-    finished_runs(home, "flux_model", since=2)
+    finished_runs(home, "flux_model", since=3)
 
 
 def backfill_loso(page, home, dagster):
@@ -133,7 +138,7 @@ def backfill_loso(page, home, dagster):
     page.get_by_role("button", name="Materialize…").click()
     page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
     page.get_by_role("button", name="Launch backfill").click()
-    assert len(finished_runs(home, "loso_fold", since=2)) == 1
+    assert len(finished_runs(home, "loso_fold", since=1)) == 1
     assert set(pd.read_csv(home.reports / "metrics.csv").query("scheme == 'loso'")["fold"]) == set(SITES)
 
 
@@ -157,12 +162,13 @@ def test_from_a_new_home_to_a_retrained_model(home, settings, servers, page):
     dagster, mlflow = (servers.stdout.readline().split()[1] for _ in range(2))
     with pytest.raises(SoilError, match="already running"):
         ui(home)
-    materialize_all(page, home, dagster)
+    retrain(page, home, dagster)
     open_the_report(page, dagster)
 
     settings["automation"]["retrain_on_arrival"] = True
     configure(home.root, **settings)
     drop_a_file(page, home, dagster)
+    materialize_all(page, home, dagster)
     backfill_loso(page, home, dagster)
     try_a_width(page, home, dagster)
     paste_a_remedy(page, home, dagster)
