@@ -45,7 +45,7 @@ def _definitions(home: Home) -> dg.Definitions:
     specs = [spec for asset in _assets(graph) for spec in asset.specs if spec.key != readings.refused_files.key]
     read = {dep.asset_key for spec in specs for dep in spec.deps}
     reported = [spec.key for spec in specs if spec.key not in read or spec.key.to_user_string() in _REPORTED]
-    graph = dg.Definitions.merge(graph, report.build(reported), automation.build(home))
+    graph = dg.Definitions.merge(graph, report.build(home.settings, reported), automation.build(home))
     assets = [
         asset.map_asset_specs(lambda spec: versions.versioned(spec, home.settings)).with_hooks({runs.explain_mistake})
         for asset in _assets(graph)

@@ -23,7 +23,7 @@ from soil_pipeline_tests.processes import free_port
 
 pytestmark = pytest.mark.browser
 
-PATIENCE_SECONDS = 900
+PATIENCE_SECONDS = 600
 LOOPBACK_ONLY = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
@@ -82,6 +82,7 @@ def retrain(page, home, dagster):
     finished_runs(home, "traces")
     page.goto(f"{dagster}/locations/soil_pipeline/jobs/retrain")
     page.get_by_role("button", name="Materialize all").click()
+    page.get_by_role("button", name="Confirm").click()  # The report has no folds to show yet.
     finished_runs(home, "champion")
     page.goto(f"{dagster}/assets/champion")
     expect(page.get_by_text("Version 1 becomes the champion").first).to_be_visible()
@@ -97,7 +98,7 @@ def materialize_all(page, home, dagster):
 
 def open_the_report(page, dagster):
     page.goto(f"{dagster}/assets/report")
-    page.goto(page.get_by_role("link", name="report.html").first.get_attribute("href"))
+    page.goto(page.get_by_role("link", name="Open the report").first.get_attribute("href"))
     expect(page.get_by_role("heading", name="Carbon totals")).to_be_visible()
 
 

@@ -3,6 +3,7 @@
 import dagster as dg
 
 from soil_pipeline.config import Settings
+from soil_pipeline.defs.readings import refused_files
 from soil_pipeline.storage import fingerprint
 from soil_pipeline.workflow.stored import package_version
 
@@ -19,6 +20,8 @@ _TRAINING_TABLES = {
 
 def versioned(spec: dg.AssetSpec, settings: Settings) -> dg.AssetSpec:
     """An asset that names no stage's version takes that of the whole package."""
+    if spec.key == refused_files.key:  # It passes on what the reader found, and has no result of its own.
+        return spec
     code = spec.code_version or package_version()
     return spec.replace_attributes(code_version=under_settings(code, spec.key, spec.group_name, settings))
 

@@ -101,7 +101,7 @@ def _survey(name: str) -> Callable[[Home], Inputs]:
         if not home.settings.surveys.enabled:
             return {}
         week = (latest_day() - pd.Timestamp(0)) // NO_DATA_LIFE  # Then it asks again where it was told "no data".
-        return _local(home, getattr(home.settings.surveys, name)) | {"the week": str(week)}
+        return _local(home, getattr(home.settings.surveys, name)) | {"a new week": str(week)}
 
     return inputs
 
@@ -120,11 +120,13 @@ _INPUTS: dict[str, Callable[[Home], Inputs]] = {
     "ssurgo_properties": _survey("ssurgo"),
     "soilgrids_properties": _survey("soilgrids"),
     "mlra_regions": _survey("mlra"),
-    "lucas_mega": lambda home: _local(home, home.settings.soilformer.path) | {"the photos extra": str(has_extra())},
+    "lucas_mega": lambda home: {
+        "the soil table": fingerprint(_local(home, home.settings.soilformer.path), has_extra())
+    },
     "refused_files": _refused,
     "traces": lambda home: _files(home, [*site_files(home), home.deployment_table, home.event_table]),
     "dlesym_forecasts": lambda home: _files(home, users_forecasts(home.forecasts)),
-    "flux_model": lambda home: {} if _champion(home) else {"the registry": "has no champion"},
+    "flux_model": lambda home: {} if _champion(home) else {"no champion": ""},
     "champion": lambda home: champion_input(_champion(home)),
 }
 _FROM_MLFLOW = ("flux_model", "champion")
