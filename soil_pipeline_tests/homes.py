@@ -11,7 +11,7 @@ import soil_pipeline
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.config.file import render_settings
 from soil_pipeline.home import Home
-from soil_pipeline.sites import check_sites, no_deployments
+from soil_pipeline.sites import check_sites, read_deployments
 from soil_pipeline.traces.align import on_step
 from soil_pipeline.traces.record import make_record
 
@@ -55,7 +55,7 @@ def traces_of(table, sites=None, **settings):
     sites = check_sites(site_table(table["site"].unique()) if sites is None else sites, Path("sites.csv"))
     data = DataSettings(**settings)
     records = {site: on_step(rows, data.step_minutes) for site, rows in table.groupby("site")}
-    return make_record(sites, no_deployments(), [records], data).traces
+    return make_record(sites, read_deployments(Path("no such file"), sites), [records], data).traces
 
 
 def command(*arguments):

@@ -56,7 +56,12 @@ def test_ports_weigh_the_same_and_a_logger_outranks_a_chamber(home):
     ports = [every("20min", 6, port=1, flux=1, t_soil=20), every("h", 2, port=2, flux=3, t_soil=22)]
     drop(home, "north/chamber.csv", pd.concat(ports))
     drop(home, "North/logger.csv", every("30min", 2, t_soil=10))
-    assert records(home)["north"].to_dict("list") == {"t_soil": [10, 21], "flux": [2, 2]}
+    assert records(home)["north"].to_dict("list") == {
+        "t_soil": [10, 21],
+        "flux": [2, 2],
+        "flux@1": [1, 1],
+        "flux@2": [3, 3],
+    }
 
 
 def test_a_daily_table_does_not_disturb_an_hourly_one(home):

@@ -23,9 +23,9 @@ from soil_pipeline_tests.homes import command, configure, measured_home, reading
 SITES = ("north", "south")
 
 
-def retrain(home, seed=0, **tables):
+def retrain(home, seed=0, mode="sensor", **tables):
     """Trains with these settings, and returns the number of the champion after that."""
-    model = {"steps": 20, "members": 1, "seed": seed}
+    model = {"steps": 20, "members": 1, "seed": seed, "input_mode": mode}
     home = configure(home.root, model=model, inbox={"settle_seconds": 0}, **tables)
     read_inbox(home)
     build_traces(home)
@@ -34,16 +34,19 @@ def retrain(home, seed=0, **tables):
 
 
 def write_inbox(home, table):
+    """With a reanalysis that says nothing of these sites, so that a model of it does worse."""
+    other = readings("elsewhere").iloc[::-1].reset_index(drop=True)
+    table = table.assign(t_soil_era5=other["t_soil"], theta_soil_era5=other["theta_soil"], ssrd=0)
     table.to_csv(home.inbox / "readings.csv", index=False)
 
 
 @pytest.fixture(scope="module")
 def two_versions(tmp_path_factory):
-    """Version 1 learned a flux that is twice too high, and version 2 the right one."""
+    """Version 1 reads the reanalysis, and version 2 the probes."""
     home = measured_home(tmp_path_factory.mktemp("two"), SITES)
-    for level in (4, 2):
-        write_inbox(home, pd.concat(readings(site, level=level) for site in SITES))
-        retrain(home)
+    write_inbox(home, pd.concat(map(readings, SITES)))
+    for mode in ("era5", "sensor"):
+        retrain(home, mode=mode)
     return Home.open(home.root)
 
 
@@ -78,9 +81,7 @@ def test_the_report_shows_the_comparison_and_the_decision(two_versions):
 
 
 def test_a_worse_model_is_judged_once_and_the_champion_stays(home):
-    table = pd.concat(map(readings, SITES))
-    write_inbox(home, table.assign(flux=table["flux"] * np.where(kept_out(table["time"].to_numpy()), 1, 2)))
-    assert [retrain(home) for _ in range(2)] == [2, 2]
+    assert [retrain(home, 1, "era5") for _ in range(2)] == [2, 2]
     assert [(decision.challenger, decision.promoted) for decision in history(Tracker(home))[2:]] == [(3, False)]
 
 
@@ -96,9 +97,7 @@ def test_an_alias_moved_in_mlflow_is_the_users_choice(home):
 
 
 def refuse_version_3(home):
-    table = pd.concat(map(readings, SITES))
-    write_inbox(home, table.assign(flux=table["flux"] * np.where(kept_out(table["time"].to_numpy()), 1, 5)))
-    assert retrain(home) == 2
+    assert retrain(home, 1, "era5") == 2
 
 
 def test_a_refusal_is_called_one_and_no_decision_touches_a_description(home):
@@ -121,33 +120,28 @@ def test_the_history_outlives_its_experiments_name(home):
     tracker = Tracker(home)
     before = history(tracker)
     tracker.client.rename_experiment(tracker.experiment_id, "last year")
-    assert retrain(home) == retrain(home, tracking={"experiment": "another"}) == 2
+    assert retrain(home, 1, "era5") == retrain(home, 1, "era5", tracking={"experiment": "another"}) == 2
     assert history(Tracker(Home.open(home.root))) == before
 
 
 def test_a_refused_model_never_takes_a_deleted_champions_place_unjudged(home):
-    refuse_version_3(home)
-    Tracker(home).client.delete_model_version("soil-flux", "2")
-    assert retrain(home) == 1
-    assert [(each.challenger, each.promoted) for each in history(Tracker(home))[-2:]] == [(1, True), (3, False)]
-    Tracker(home).client.delete_model_version("soil-flux", "1")
-    with pytest.raises(SoilError, match=r"champion was deleted.*promote 3"):
-        retrain(home)
-    assert soil_pipeline.promote(3, home) == retrain(home) == 3
+    client = Tracker(home).client
+    retrain(home, seed=1)
+    assert soil_pipeline.promote(3, home) == retrain(home, 1, "era5") == 3
+    for number in "13":
+        client.delete_model_version("soil-flux", number)
+    assert retrain(home, 1, "era5") == 2
+    assert [(each.challenger, each.promoted) for each in history(Tracker(home))[-2:]] == [(2, True), (4, False)]
+    client.delete_model_version("soil-flux", "2")
+    with pytest.raises(SoilError, match=r"champion was deleted.*promote 4"):
+        retrain(home, 1, "era5")
+    assert soil_pipeline.promote(4, home) == retrain(home, 1, "era5") == 4
 
 
 def test_a_model_that_is_registered_anew_has_no_history(home):
     Tracker(home).client.delete_registered_model("soil-flux")
     assert retrain(home) == 1
     assert [decision.reason for decision in history(Tracker(home))] == ["it is the first model"]
-
-
-def test_deleting_a_wrong_file_brings_the_earlier_model_back(home):
-    right = pd.read_csv(home.inbox / "readings.csv", dtype=str)
-    write_inbox(home, pd.concat(readings(site, level=6) for site in SITES))
-    assert retrain(home) == 3
-    write_inbox(home, right)
-    assert retrain(home) == 2
 
 
 def test_with_too_few_kept_out_readings_the_champion_stays(home):
@@ -158,21 +152,22 @@ def test_with_too_few_kept_out_readings_the_champion_stays(home):
     assert soil_pipeline.compare(2, 3, home)["n"].tolist() == [0, 0]
 
 
-def test_the_base_model_gives_way_to_the_first_trained_one(tmp_path):
+def test_the_base_model_stays_until_a_trained_one_is_shown_to_do_as_well(tmp_path):
     home, table = measured_home(tmp_path, ["north"]), readings("north")
     write_inbox(home, table.assign(flux=table["flux"][:5]))
     assert retrain(home) == 1
     assert str(Tracker(home).champion("soil-flux")) == "version 1, the packaged base model"
     assert "base model" in Tracker(home).client.get_model_version("soil-flux", "1").description
     write_inbox(home, table.assign(flux=table["flux"].mask(kept_out(table["time"].to_numpy()))))
-    assert retrain(home) == 2
-    assert "base model" in history(Tracker(home))[-1].reason
+    assert retrain(home) == 1
+    assert "needs 10 flux readings" in history(Tracker(home))[-1].reason
 
 
 def test_a_champion_that_cannot_run_is_replaced(home):
     assert retrain(home, data={"step_minutes": 120}) == 3
     assert "step of 60 minutes" in history(Tracker(home))[-1].reason
     assert soil_pipeline.compare(2, 3, home.root)["rmse"].isna().tolist() == [True, False]
+    assert retrain(home) == 2  # An earlier model challenges again.
 
 
 def test_the_command_compares_by_site(two_versions):

@@ -148,10 +148,10 @@ def test_a_copy_leaves_the_original_alone_and_can_move_on(copy, finished_home, n
     def original():
         return {path: path.stat().st_mtime_ns for path in finished_home.root.rglob("*")}
 
-    expected = soil_pipeline.predict(new_readings, copy)
     before = original()
     assert soil_pipeline.train(configure(copy.root, model={"steps": 1, "members": 1})) == 2
     assert original() == before
+    expected = soil_pipeline.predict(new_readings, copy.root)
     moved = Home.open(copy.root.rename(tmp_path / "Müller's field (50%) #2"))
     shutil.rmtree(moved.state("models"))
     pd.testing.assert_frame_equal(soil_pipeline.predict(new_readings, moved), expected)

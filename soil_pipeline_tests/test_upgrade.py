@@ -53,9 +53,8 @@ def test_its_versions_predict_compare_and_load_through_mlflow(folder):
 
     home, drivers = Home.open(folder / "home"), pd.read_csv(folder / "drivers.csv")
     predicted = soil_pipeline.predict(folder / "drivers.csv", home)
-    np.testing.assert_allclose(
-        predicted["flux"], pd.read_parquet(folder / "2.parquet")["flux"], rtol=0.25
-    )  # Its calibration is new.
+    change = predicted["flux"] / pd.read_parquet(folder / "2.parquet")["flux"] - 1
+    assert change.abs().mean() < 0.1  # The network is the same, and the calibration is new.
     assert soil_pipeline.compare(1, 2, home)["rmse"].notna().all()
     mlflow.set_tracking_uri(Tracker(home).uri)
     served = mlflow.pyfunc.load_model("models:/soil-flux/1").predict(drivers.assign(lat=40, lon=-90))

@@ -18,7 +18,6 @@ from soil_pipeline.land_cover import cover_of
 from soil_pipeline.tables.clocks import usual_spacing
 from soil_pipeline.traces.traceset import TraceSet, concatenate
 
-MAX_TRACE_YEARS = 100
 _SUMMED = [name for name, quantity in CHANNELS.items() if quantity.summed]
 _COUNTS = ("length", "member")
 _INTERPOLATED = drivers_of("hybrid")
@@ -155,11 +154,6 @@ def _cut(
 
 def _trace(about: dict[str, Any], record: pd.DataFrame, settings: DataSettings, origin: Origin) -> TraceSet:
     start, end = record.index[0], record.index[-1]
-    if end.year - start.year > MAX_TRACE_YEARS:
-        raise SoilError(
-            f"Site '{about['site']}' has readings from {start} to {end}, and a trace may span "
-            f"{MAX_TRACE_YEARS} years. Correct the wrong date in its files."
-        )
     steps = pd.date_range(start, end, freq=f"{settings.step_minutes}min", unit="s")
     record = record if len(record) == len(steps) else record.reindex(steps)
     rows = zip(record.columns, record.to_numpy(np.float32, copy=True).T, strict=True)

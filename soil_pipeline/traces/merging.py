@@ -15,7 +15,8 @@ from soil_pipeline.traces.align import on_step
 from soil_pipeline.traces.quality import stuck
 
 MOST_COLLARS = 200  # More labels than this number the readings, and not the collars.
-MINUTES_BETWEEN_COLLARS, MINUTES_OF_A_ROUND = 25, 120  # At most.
+# The limits of a round. Collars without labels count as one.
+BETWEEN_COLLARS, AT_ONE_COLLAR, LONGEST_ROUND = (pd.Timedelta(minutes=minutes) for minutes in (25, 45, 120))
 
 
 class Part(NamedTuple):
@@ -81,13 +82,15 @@ def merged(parts: Iterable[Part], step_minutes: int) -> pd.DataFrame:
 
 def _middles_of_rounds(flux_times: list[pd.Series]) -> pd.Series:
     """By the time of each reading that belongs to a round of collars: the middle of that round."""
-    times = np.unique(np.concatenate([np.empty(0, "datetime64[s]"), *flux_times]))
-    seconds = times.view(np.int64)
-    firsts = np.flatnonzero(np.diff(seconds, prepend=-np.inf) > 60 * MINUTES_BETWEEN_COLLARS)
-    counts = np.diff(firsts, append=len(times))
-    lengths = times[firsts + counts - 1] - times[firsts]
-    is_round = (counts > 1) & (lengths <= np.timedelta64(MINUTES_OF_A_ROUND, "m"))
-    return pd.Series(np.repeat(times[firsts] + lengths // 2, counts), times)[np.repeat(is_round, counts)]
+    if not flux_times:
+        return pd.Series()
+    read = pd.concat(dict(enumerate(flux_times))).sort_values(kind="stable")
+    run, collar = (read.diff() > BETWEEN_COLLARS).cumsum().to_numpy(), read.index.get_level_values(0)
+    first, last = (read.groupby(run).transform(edge) for edge in ("min", "max"))
+    at_one_collar = (read - read.groupby([run, collar]).transform("min")).groupby(run).transform("max")
+    is_round = (last > first) & (last - first <= LONGEST_ROUND) & (at_one_collar <= AT_ONE_COLLAR)
+    middles = (first + (last - first) // 2).set_axis(read)[is_round.to_numpy()]
+    return middles[~middles.index.duplicated()]
 
 
 def _with_rounds_whole(rows: pd.DataFrame, middles: pd.Series) -> pd.DataFrame:

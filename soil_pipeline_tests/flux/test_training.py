@@ -46,7 +46,7 @@ def test_a_seed_repeats_and_the_test_site_changes_nothing(traces):
 
 def test_it_looks_only_backwards(model):
     whole, start = (model.outputs(traces_of(readings("new").head(hours)))["flux"] for hours in (900, 333))
-    np.testing.assert_allclose(whole[:333], start, rtol=1e-4)
+    np.testing.assert_allclose(whole[:333], start[:333], rtol=1e-4)
 
 
 def test_a_property_that_training_lacked_is_ignored(model):
@@ -55,9 +55,9 @@ def test_a_property_that_training_lacked_is_ignored(model):
     np.testing.assert_array_equal(with_clay["flux"], model.outputs(traces_of(table))["flux"])
 
 
-def test_steps_without_drivers_and_heads_without_labels_give_nothing(model):
+def test_heads_without_labels_give_nothing(model):
     outputs = model.outputs(traces_of(readings("new", days=3).drop(range(10, 20))))
-    assert np.flatnonzero(np.isnan(outputs["flux"])).tolist() == list(range(10, 20))
+    assert np.isfinite(outputs["flux"]).all()
     assert not {"colonization", "mbc", "soc"} & set(outputs)
 
 

@@ -22,6 +22,7 @@ DRAWS = 400
 VISIT_HOURS = 3  # A day with readings for no longer than this is a visit.
 LEAST_TRUST = 0.1  # A reading that is trusted less is wild, and the model's flux replaces it.
 SAMPLING_ERROR = 0.15  # How far the hour of a visit may lie from its step's mean: both lastingly, and each time.
+LEAST_FLUX = 0.01  # Of the offset. Only a reading may be zero or less.
 FREE_LEVEL = 10  # A level's spread where only the readings are to decide it.
 
 
@@ -95,12 +96,13 @@ class SiteFit:
             passing = self.posterior.overall_factor * (np.minimum(variance, drift) + scatter)
             variance = np.where(measured, 0, factors.weights * variance) + factors.scatter * scatter
             prior_median = self._prior_median(trace)
-            median = np.maximum(prior_median * np.exp(mean), 1.02 * self.offset)
-            flux = np.where(measured, trace.flux, median * np.exp(passing / 2) - self.offset)
+            median = prior_median * np.exp(mean)
+            flux = np.maximum(median * np.exp(passing / 2) - self.offset, LEAST_FLUX * self.offset)
+            flux, median = np.where(measured, trace.flux, flux), np.maximum(median, self.offset)
             median = np.where(measured, np.maximum(trace.flux + self.offset, LOWEST * self.offset), median)
             factor = np.exp(Z_90 * np.sqrt(variance + (self.unshared_error * (1 - self.offset / median)) ** 2))
             low, high = np.minimum((median / factor - self.offset).clip(min=0), flux), median * factor - self.offset
-            steady = np.maximum(prior_median * np.exp(lasting) - self.offset, 0.02 * self.offset)
+            steady = np.maximum(prior_median * np.exp(lasting) - self.offset, LEAST_FLUX * self.offset)
             yield conditions.span, Filled(flux, low, np.maximum(high, flux), measured, steady)
 
     @cached_property

@@ -122,7 +122,7 @@ def _write(draft: Path, home: Home, tracker: Tracker, version: Version) -> None:
     if len(predictions) <= MOST_CSV_ROWS:
         write_table(predictions.to_pandas(), draft / "predictions.csv")
     if "visits" in tables:
-        visits = tables["visits"].to_pandas()
+        visits = tables["visits"].to_pandas().assign(origin=sites["origin"].iloc[0])
         for name in ("visits.parquet", "visits.csv"):
             write_table(visits, draft / name)
         write_table(visit_scores(visits), draft / "visit_scores.csv")
