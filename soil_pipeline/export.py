@@ -17,7 +17,9 @@ from soil_pipeline.home import SETTINGS_FILE, STATE, Home, PathLike
 from soil_pipeline.storage import published
 
 _TABLES = (".csv", ".parquet")
-_FORMULA_START = re.compile(r"^(?='*[=+\-@\t\r])(?![+-]?[\d.]+(?:[eE][+-]?\d+)?$)")
+TABLES_AND_WORKBOOKS = (*_TABLES, ".xlsx")
+_FORMULA_START = r"'*[=+\-@\t\r]"
+_HARMLESS = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?|[+-]"  # A number, or a sign alone.
 
 
 def output_path(
@@ -62,17 +64,32 @@ def saved(table: pd.DataFrame, path: Path | None) -> pd.DataFrame:
 
 
 def write_table(table: pd.DataFrame, path: Path | None = None) -> None:
-    """CSV or Parquet, by the path's ending; with no path, CSV on standard output."""
+    """CSV, Parquet or xlsx, by the path's ending; with no path, CSV on standard output."""
     if path is None:
         sys.stdout.flush()
         _write_csv(table, sys.stdout.buffer)
         return
-    _check_ending(path, _TABLES)
+    _check_ending(path, TABLES_AND_WORKBOOKS)
     with published(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".parquet":
-            table.to_parquet(file, index=False)
+            with_mixed_as_text(table).to_parquet(file, index=False)
+        elif path.suffix.lower() == ".xlsx":
+            from soil_pipeline.workbook import write_workbook
+
+            write_workbook(table, file, path)
         else:
             _write_csv(table, file)
+
+
+def with_mixed_as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """For Parquet, in which a column cannot hold words beside numbers, as one of a workbook can."""
+    mixed = [
+        name
+        for name, column in table.items()
+        if pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+        and not column.map(pd.api.types.is_list_like).any()
+    ]
+    return table.astype(dict.fromkeys(mixed, "str"))
 
 
 def _write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
@@ -94,6 +111,7 @@ def _for_spreadsheets(column: pd.Series) -> pa.Array:
 
 def _as_text(column: pd.Series) -> pa.DictionaryArray:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    codes, values = pd.factorize(column)
-    words = [_FORMULA_START.sub("'", word) for word in values.astype("str")]
-    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(words, pa.string()))
+    codes, values = pd.factorize(column.map(str, na_action="ignore") if column.dtype == object else column)
+    words = pd.Series(values.astype("str"))
+    words = words.mask(words.str.match(_FORMULA_START) & ~words.str.fullmatch(_HARMLESS), "'" + words)
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(words.to_numpy(), pa.string()))

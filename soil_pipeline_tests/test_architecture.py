@@ -24,7 +24,7 @@ LAYERS = [
     "drivers",
     "land",
     "sources",
-    "home sites tables export storage",
+    "home sites tables export workbook storage",
     "config channels land_cover device optimizer errors __init__",
 ]
 RANK = {name: rank for rank, line in enumerate(LAYERS) for name in line.split()}

@@ -27,15 +27,21 @@ soil.predict("drivers.csv", "home", out="2.parquet")
 """
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Version 1 is the base model of that commit, and version 2 the home's own."""
-    folder = tmp_path_factory.mktemp("released")
+def run_released(script, folder):
+    """Runs Python in the folder, with the released code."""
     archive = subprocess.run(["git", "archive", RELEASED], cwd=Path(__file__).parents[1], capture_output=True)
     if archive.returncode:
         pytest.skip(f"this checkout lacks commit {RELEASED}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder / "code", filter="data")
+    environment = os.environ | {"PYTHONPATH": str(folder / "code")}
+    subprocess.run([sys.executable, "-c", script], cwd=folder, env=environment, check=True)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Version 1 is the base model of that commit, and version 2 the home's own."""
+    folder = tmp_path_factory.mktemp("released")
     (folder / "home" / "inbox").mkdir(parents=True)
     (folder / "home" / "soil.toml").write_text("[model]\nsteps = 60\nmembers = 1\n[inbox]\nsettle_seconds = 0\n")
     site_table(["north"]).to_csv(folder / "home" / "sites.csv", index=False)
@@ -43,8 +49,7 @@ def folder(tmp_path_factory):
     for path in ("drivers.csv", "home/inbox/drivers.csv"):
         drivers.to_csv(folder / path, index=False)
     readings("north").to_csv(folder / "readings.csv", index=False)
-    environment = os.environ | {"PYTHONPATH": str(folder / "code")}
-    subprocess.run([sys.executable, "-c", SCRIPT], cwd=folder, env=environment, check=True)
+    run_released(SCRIPT, folder)
     return folder
 
 

@@ -1,12 +1,12 @@
 """Commands that fill soil tables."""
 
+import csv
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import soil_pipeline
-from soil_pipeline.cli.options import OutOption, show
 from soil_pipeline.config.soilformer import Size, SoilFormerSettings
 
 commands = typer.Typer(help="Fill the blanks of any soil table. Needs no home.", no_args_is_help=True)
@@ -51,7 +51,17 @@ def train(
 def fill(
     table: TableArgument,
     model: Annotated[Path, typer.Option(metavar="DIR", help="The folder that `soilformer train` wrote.")],
-    out: OutOption = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .csv, .xlsx or .parquet file. Default: standard output.")
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B", help="What to fill. Default: all but places, dates, depths and codes.")
+    ] = None,
+    mean: Annotated[bool, typer.Option("--mean", help="Fill with means, not medians: for sums and stocks.")] = False,
+    from_context: Annotated[
+        bool, typer.Option("--from-context", help="Also fill the sites that have no laboratory value.")
+    ] = False,
 ) -> None:
     """Give the same rows with their blanks filled, and a 90% interval for each number."""
-    show(soil_pipeline.fill_table(table, model, out), out)
+    names = next(csv.reader([columns], skipinitialspace=True)) if columns else None
+    soil_pipeline.fill_table(table, model, out or "-", columns=names, mean=mean, from_context=from_context)

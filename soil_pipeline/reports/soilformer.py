@@ -20,10 +20,11 @@ SMALLEST = 3e-3
 def soilformer_section(findings: Findings, origin: Origin) -> Section:
     summary = findings.summary
     introduction = (
-        f"SoilFormer was trained on a {origin} soil table. Known values at held-out sites were hidden and filled. "
-        f"Its 90% intervals cover {summary['coverage']:.0%} of them. 'error' is the mean absolute error in the "
-        "column's unit, or a class's error rate, when another sample of the site has the value, and 'error_alone' "
-        "when none has. The baseline is the column's median, or its commonest class."
+        f"SoilFormer was trained on a {origin} soil table. Known values at held-out sites were hidden and filled, in "
+        "three patterns. 'error' is for single cells, 'error_column' for a column that the whole site lacks, and "
+        "'error_alone' for cells of a site's only sample. Each is the mean absolute error in the column's unit, or a "
+        f"class's error rate. The 90% intervals cover {summary['coverage']:.0%}, {summary['coverage_column']:.0%} and "
+        f"{summary['coverage_alone']:.0%} of the values. The baseline is the column's median, or its commonest class."
     )
     pictures = [error_against_uncertainty(findings.held_out, origin)] if len(findings.held_out) else []
     if len(findings.interactions) > 1:
@@ -50,7 +51,7 @@ def error_against_uncertainty(cells: pd.DataFrame, origin: Origin) -> tuple["Fig
     axes.legend(loc="upper left", markerscale=1.5)
     return figure, (
         "Both axes are in standard deviations of the column, on a logarithmic scale for a skewed one. "
-        "Values that are copied from the site's other samples are left out. "
+        "It shows the laboratory values of all three patterns. "
         "Where the red line follows the dashed one, the model knows how wrong it may be."
     )
 

@@ -1,10 +1,12 @@
-"""Finds columns that follow from one another by arithmetic, as sand, silt and clay do."""
+"""Finds columns that belong together: by arithmetic, as sand, silt and clay do, or because one analysis gives them."""
 
 import numpy as np
 
 MOST_SEARCHED = 64
 MOST_ROWS = 4000
 FEWEST_ROWS = 20
+OFTEN_BLANK = 0.1
+SAME_ROWS = 0.9
 UNEXPLAINED = 0.05  # Of the variance that the better column of the pair leaves.
 
 
@@ -29,6 +31,18 @@ def linear_triples(raw: np.ndarray, is_number: np.ndarray) -> list[tuple[int, ..
             exact = (n >= FEWEST_ROWS) & (by_one > 0.01) & (r_ab**2 < 0.99) & (by_both < UNEXPLAINED * by_one)
         triples |= {tuple(sorted(searched[[target, *pair]].tolist())) for pair in np.argwhere(exact)}
     return sorted(triples)
+
+
+def measured_together(raw: np.ndarray, candidates: np.ndarray) -> list[tuple[int, ...]]:
+    """Pairs of slots that are often blank, and are known in nearly the same rows and blank in nearly the same."""
+    known = np.isfinite(raw[:: 1 + len(raw) // MOST_ROWS])
+    searched = np.flatnonzero(candidates & known.any(axis=0) & (known.mean(axis=0) < 1 - OFTEN_BLANK))
+    alike = np.ones((len(searched), len(searched)), bool)
+    for rows in (known[:, searched].astype(np.float32), (~known[:, searched]).astype(np.float32)):
+        both = rows.T @ rows
+        either = rows.sum(axis=0) + rows.sum(axis=0)[:, None] - both
+        alike &= both >= SAME_ROWS * either
+    return [tuple(searched[pair].tolist()) for pair in np.argwhere(np.triu(alike, 1))]
 
 
 def families(features: np.ndarray, sets: list[tuple[int, ...]]) -> np.ndarray:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soil_pipeline.tables import numbers
+from soil_pipeline.tables.numerals import as_text
 from soil_pipeline.tables.strays import refuse_cells
 
 CENSORED = r"(?i)^(?:<.*|bdl|b\.d\.l\.?)$"
@@ -40,7 +41,7 @@ def vectors(column: pd.Series, path: Path, length: int | None = None) -> np.ndar
     if column.isna().all():
         return np.full((len(column), length or 0), np.nan)
     if pd.api.types.is_string_dtype(column.dropna()):
-        inner = column.astype("str").str.strip("[]() ").str.replace("None", "nan")
+        inner = as_text(column).str.strip("[]() ").str.replace("None", "nan")
         lists = pc.split_pattern_regex(pa.array(inner.mask(inner == "")), r"\s*[,;]\s*|\s+")
     else:
         lists = pa.array(column, from_pandas=True)
@@ -64,6 +65,25 @@ def labels(column: pd.Series) -> pd.Series:
     """Classes as text. The codes 3 and 3.0 are one class."""
     text = column.astype("str").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     return text.mask(text == "")
+
+
+def with_labels(column: pd.Series, new: pd.Series) -> pd.Series:
+    """The column with these labels put in at their rows. Its other cells keep their type."""
+    if new.empty:
+        return column
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        filled = with_labels(column.astype(object), new)
+        return filled.astype(
+            pd.CategoricalDtype(pd.concat([column.cat.categories.to_series(), filled]).dropna().unique())
+        )
+    held = pd.api.types.infer_dtype(column.dropna()) if column.notna().any() else "string"
+    if held == "boolean":
+        new = new.str.lower() == "true"
+    elif held in ("integer", "floating") and pd.to_numeric(new, errors="coerce").notna().all():
+        new = pd.to_numeric(new)
+    elif not pd.api.types.is_string_dtype(column.dtype):
+        column = column.astype(object)
+    return column.mask(column.index.isin(new.index), new)
 
 
 def class_indices(column: pd.Series, classes: tuple[str, ...]) -> np.ndarray:

@@ -12,16 +12,17 @@ import pandas as pd
 
 from soil_pipeline.channels import Origin
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.soilformer import cells, names
+from soil_pipeline.soilformer import cells, names, spelling
 from soil_pipeline.soilformer.grouping import site_codes
-from soil_pipeline.tables.numerals import is_number
+from soil_pipeline.soilformer.spelling import MOSTLY
+from soil_pipeline.tables.numerals import as_text, is_number
 
 Kind = Literal["scalar", "vector", "class", "photo"]
 
 FEWEST_VALUES = 5
 FEW_CLASSES, MOST_CLASSES = 10, 100
 LONGEST_VECTOR = 256
-MOSTLY = 0.8
+BASIS_COLUMN, OUTSIDE_COLUMN = "fill_basis", "fill_outside_range"  # The flags of a filled table.
 PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?([-/.])\d\d?\1\d{2,4}")
 _VECTOR = re.compile(r"\[.*\]|\(.*,.*\)", re.DOTALL)
@@ -76,6 +77,10 @@ class _NoFeature(Exception):
 
 def describe(table: pd.DataFrame, path: Path, group: str | None, kinds: Mapping[str, Kind] | None = None) -> SoilTable:
     """Types a table's columns as `kinds` says, or else by their names and cells."""
+    if BASIS_COLUMN in table:
+        raise SoilError(
+            f"{path} was written by `fill`, and estimates are no measurements. Train on the original table."
+        )
     if group is not None and group not in (found := names.match_columns([group], table.columns)):
         raise SoilError(f"{path} has no column '{group}' to group by. It has {listed(table.columns, 20)}.")
     group = names.site_column(table.columns) if group is None else found[group]
@@ -113,20 +118,28 @@ def _kind_of(column: pd.Series) -> Kind:
         return "photo" if any(isinstance(element, str) for element in known.iloc[0]) else "vector"
     if pd.api.types.is_bool_dtype(column):
         return "class"
-    sample = known.iloc[:: 1 + len(known) // 300].astype("str")
+    sample = as_text(known.iloc[:: 1 + len(known) // 300]).dropna()
     if sample.str.lower().str.endswith(PHOTO_ENDINGS).mean() > MOSTLY:
         return "photo"
-    if names.is_identifier(name):
+    if names.is_record_name(name) or (names.is_key(name) and known.nunique() > min(MOST_CLASSES, len(known) / 2)):
         raise _NoFeature("an identifier")
     if names.is_remark(name) or sample.map(_DATE.fullmatch).notna().mean() > MOSTLY:
         raise _NoFeature("a date or a remark")
     if sample.map(_VECTOR.fullmatch).notna().mean() > MOSTLY:
         return "vector"
-    if not _meant_as_numbers(sample):
+    if _meant_as_codes(name, sample) or not _meant_as_numbers(sample):
         return "class"
     if len(known) == len(column) and sample.str.isdigit().all() and _counts_rows(pd.to_numeric(known, "coerce")):
         raise _NoFeature("an identifier")
     return "scalar"
+
+
+def _meant_as_codes(name: str, sample: pd.Series) -> bool:
+    """Numbers that only name something: by the column's name, or as cells of one width like `01003` and `1E5`."""
+    if names.is_key(name) or names.is_region(name):
+        return True
+    is_quantity = names.is_measure(name) or names.context_columns([name])
+    return not is_quantity and spelling.is_code(sample).any() and sample.str.len().nunique() == 1
 
 
 def _meant_as_numbers(sample: pd.Series) -> bool:

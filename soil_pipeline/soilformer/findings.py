@@ -3,11 +3,16 @@
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
 CARD, WEIGHTS = "soilformer.json", "soilformer.safetensors"
 MOST_SHOWN = 40
+
+# How values go missing: single cells, a column in all the rows of a site, or cells of a site's only sample.
+Pattern = Literal["cells", "column", "alone"]
+SUFFIXES: dict[Pattern, str] = {"cells": "", "column": "_column", "alone": "_alone"}  # Of each pattern's scores.
 
 
 @dataclass(frozen=True)
@@ -21,11 +26,9 @@ class Findings:
     def summary(self) -> dict[str, float]:
         """Means over the features. An error ratio is the model's error over the baseline's."""
         baseline = self.scores["baseline_error"].where(self.scores["baseline_error"] > 0)
-        return {
-            "error_ratio": float((self.scores["error"] / baseline).mean()),
-            "error_ratio_alone": float((self.scores["error_alone"] / baseline).mean()),
-            "coverage": float(self.scores["coverage"].mean()),
-        }
+        ratios = {f"error_ratio{end}": self.scores[f"error{end}"] / baseline for end in SUFFIXES.values()}
+        covers = {f"coverage{end}": self.scores[f"coverage{end}"] for end in SUFFIXES.values()}
+        return {name: float(values.mean()) for name, values in (ratios | covers).items()}
 
     @property
     def shown_scores(self) -> pd.DataFrame:

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 import pandas as pd
-from pyarrow.parquet import read_metadata
 
 from soil_pipeline.config.soilformer import SoilFormerSettings
 from soil_pipeline.errors import SoilError, listed
+from soil_pipeline.export import with_mixed_as_text
 from soil_pipeline.soilformer import lucas, release
 from soil_pipeline.soilformer.features import SoilTable, describe
 from soil_pipeline.soilformer.names import match_columns
 
 TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet")
-_INTEGER = r"0|-?[1-9]\d{0,17}"  # Without leading zeros, which an identifier must keep.
 
 
 def ingest(path: Path, settings: SoilFormerSettings) -> SoilTable:
@@ -28,18 +27,6 @@ def ingest(path: Path, settings: SoilFormerSettings) -> SoilTable:
 def source_files(path: Path, settings: SoilFormerSettings) -> list[Path]:
     """The files that `ingest` reads."""
     return list(_release_files(path, settings).values()) or (_table_files(path) if path.is_dir() else [path])
-
-
-def read_to_fill(path: Path, photo_columns: list[str]) -> pd.DataFrame:
-    """A file's cells as they are, and the photos of a map beside it if the model was trained on such."""
-    table, photo_map = release.read_table_file(path), path.with_name(SoilFormerSettings.photo_map_file)
-    if path.suffix.lower() in (".parquet", ".pq"):  # A blank row there is a sample, where in a sheet it is a gap.
-        table = table.reindex(pd.RangeIndex(1, read_metadata(path).num_rows + 1))
-    else:
-        table = table.astype({name: "int64" for name in table if table[name].str.fullmatch(_INTEGER).all()})
-    if release.PHOTO_COLUMN in photo_columns and photo_map.exists():
-        return release.with_photos(table, photo_map)
-    return table
 
 
 def _release_files(path: Path, settings: SoilFormerSettings) -> dict[str, Path]:
@@ -92,9 +79,4 @@ def _stacked(folder: Path) -> pd.DataFrame:
         renamed = table.rename(columns={column: name for name, column in match_columns(names, table.columns).items()})
         tables[file] = renamed.set_axis([f"{row} of {file.name}" for row in table.index])
         names += renamed.columns.difference(names, sort=False).tolist()
-    stacked = pd.concat(tables.values())
-    return stacked.astype({name: "str" for name in stacked if _mixes_text_and_numbers(stacked[name])})
-
-
-def _mixes_text_and_numbers(column: pd.Series) -> bool:
-    return column.dtype == object and not column.map(pd.api.types.is_list_like).any()
+    return with_mixed_as_text(pd.concat(tables.values()))

@@ -1,85 +1,69 @@
 """What a model has learned: its errors at held-out sites, and how its features move one another."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
-import torch
 
-from soil_pipeline.soilformer.encoding import Encoding, spans
-from soil_pipeline.soilformer.inference import Estimates, estimate
-from soil_pipeline.soilformer.intervals import widened
+from soil_pipeline.soilformer.encoding import Encoding, slot_names, spans
+from soil_pipeline.soilformer.features import Feature
+from soil_pipeline.soilformer.findings import SUFFIXES
+from soil_pipeline.soilformer.inference import estimate
+from soil_pipeline.soilformer.member import Member, standardized
 from soil_pipeline.soilformer.model import SoilFormer
 from soil_pipeline.soilformer.samples import Samples
 
+KEPT_CELLS = 5000
 MOST_INTERACTING = 24
 PROBED_ROWS = 128
 CONTEXT_SHOWN = 0.25
 
 
-def held_out_cells(
-    encoding: Encoding, check: Estimates, truth: np.ndarray, scales: np.ndarray, usual: np.ndarray
-) -> pd.DataFrame:
-    """One row for each hidden cell. `usual` is each slot's median or commonest class, which is the baseline."""
-    is_class, (low, high) = ~np.isnan(check.probability), widened(check, scales)
-    owners = np.repeat(
-        [feature.name for feature in encoding.features], [feature.length for feature in encoding.features]
-    )
-
-    def error_of(values: np.ndarray) -> np.ndarray:
-        distance = np.abs(encoding.restore(values, check.slot) - encoding.slots.restore(truth, check.slot))
-        return np.where(is_class, values != truth, distance)
-
-    return pd.DataFrame(
-        {
-            "feature": owners[check.slot],
-            "is_class": is_class,
-            "supported": check.supported,
-            "error": error_of(check.value),
-            "baseline_error": error_of(usual[check.slot]),
-            "covered": np.where(is_class, np.nan, (low <= truth) & (truth <= high)),
-            # These two are in standard deviations of the transformed column, so that columns can be compared.
-            "standard_error": np.abs(check.value - truth),
-            "standard_half_width": (high - low) / 2,
-        }
-    )
-
-
-def feature_scores(cells: pd.DataFrame) -> pd.DataFrame:
-    """Mean absolute error, or a class's error rate: with the value known elsewhere at the site, and without."""
-    features = cells.groupby("feature", sort=False)
-    errors = cells.pivot_table("error", "feature", "supported").reindex(columns=[True, False])
+def feature_scores(cells: pd.DataFrame, features: Sequence[Feature]) -> pd.DataFrame:
+    """In each pattern, the mean absolute error or a class's error rate, and the cover of the intervals."""
+    cells = cells.assign(feature=np.array(slot_names(features))[cells["slot"]])
+    patterns = {suffix: cells[cells["pattern"] == pattern].groupby("feature") for pattern, suffix in SUFFIXES.items()}
     scores = {
-        "cells": features.size(),
-        "error": errors[True],
-        "error_alone": errors[False],
-        "baseline_error": features["baseline_error"].mean(),
-        "coverage": features["covered"].mean(),
+        "cells": patterns[""].size(),
+        **{f"error{suffix}": found["error"].mean() for suffix, found in patterns.items()},
+        "baseline_error": patterns[""]["baseline_error"].mean(),
+        **{f"coverage{suffix}": found["covered"].mean() for suffix, found in patterns.items()},
     }
-    return pd.DataFrame(scores).rename_axis("feature")
+    return pd.DataFrame(scores).reindex([feature.name for feature in features]).rename_axis("feature")
 
 
-def interactions(model: SoilFormer, samples: Samples) -> pd.DataFrame:
+def some_numbers(cells: pd.DataFrame, encoding: Encoding) -> pd.DataFrame:
+    """A sample of the hidden laboratory values."""
+    numbers = cells.loc[encoding.slots.laboratory[cells["slot"]], ["pattern", "standard_error", "standard_half_width"]]
+    return numbers.sample(min(len(numbers), KEPT_CELLS), random_state=0)
+
+
+def interactions(model: SoilFormer, table: Samples) -> pd.DataFrame:
     """How far the estimate of each row's feature moves when each column's rises by one standard deviation.
 
-    It is a mean over samples with a random quarter of their other values shown, and with no neighbours.
+    It is a mean over the networks, and over lone samples with a random quarter of their other values shown.
     """
-    known, rng = np.isfinite(samples.values), np.random.default_rng(0)
+    known, rng = np.isfinite(table.values), np.random.default_rng(0)
     scalars = {span.start: feature.name for feature, span in spans(model.encoding.features) if feature.kind == "scalar"}
-    counts, families = known.sum(axis=0), model.encoding.slots.family
+    counts = known.sum(axis=0)
     slots = sorted(sorted(scalars, key=lambda slot: -counts[slot])[:MOST_INTERACTING])
-    effects = np.full((known.shape[1], len(slots)), np.nan)
-    for column, slot in enumerate(slots):
-        pool = model.pool(samples[rng.choice(np.flatnonzero(known[:, slot]), PROBED_ROWS)])
-        shown = rng.random(pool.values.shape)[:, families] < CONTEXT_SHOWN
-        shown[:, families == families[slot]] = False  # The others of a sum cannot stay as they are.
-        shown[:, slot] = True
-        visible = pool.values.where(torch.as_tensor(shown, device=pool.values.device), torch.nan)
-        asked = visible.isnan() & pool.values.isfinite()
-        rows, answers = torch.arange(len(pool), device=visible.device), []
-        for step in (-0.5, 0.5) if asked.any() else ():
-            visible[:, slot] = pool.values[:, slot] + step
-            answers.append(Estimates.join(list(estimate(model.networks, pool, rows, visible, asked, alone=True))))
-        if answers:
-            moves = pd.Series(answers[1].value - answers[0].value).groupby(answers[0].slot).mean()
-            effects[moves.index, column] = moves
-    labels = [scalars[slot] for slot in slots]
-    return pd.DataFrame(effects[slots], labels, labels)
+    effects = {}
+    for slot in slots:
+        rows = rng.choice(np.flatnonzero(known[:, slot]), (len(model.members), 1 + PROBED_ROWS // len(model.members)))
+        moves = [_moves(member, table[own], slot, rng) for member, own in zip(model.members, rows, strict=True)]
+        effects[scalars[slot]] = pd.DataFrame(np.concatenate(moves)[:, slots], dtype=float).mean().to_numpy()
+    return pd.DataFrame(effects, list(effects))
+
+
+def _moves(member: Member, table: Samples, raised: int, rng: np.random.Generator) -> np.ndarray:
+    """[row, slot] changes in the medians of the values that are not shown."""
+    samples, families = standardized(table, member.encoding, member.photo_projection), member.encoding.slots.family
+    is_raised = np.arange(len(families)) == raised
+    shown = rng.random(samples.values.shape)[:, families] < CONTEXT_SHOWN
+    shown = (shown & (families != families[raised])) | is_raised  # The others of a sum cannot stay as they are.
+    asked, medians = ~shown & np.isfinite(samples.values), []
+    for step in (-0.5, 0.5):
+        values = np.where(shown, samples.values + np.float32(step) * is_raised, np.nan)
+        alone = Samples(values, np.arange(len(samples)), samples.photos)
+        medians.append(estimate(member.network, alone, asked).quantiles[1])
+    return medians[1] - medians[0]

@@ -1,7 +1,9 @@
 """What a column's name says about it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 # Our spelling of the LUCAS columns, and those of the 2009, 2015 and 2018 files where they differ by more than case
 # and punctuation.
@@ -19,16 +21,20 @@ LUCAS_SPELLINGS = {
     "LC1": ("LC",),
     "LU1": ("LU",),
 }
-TEXTURE = ("clay|ton|argile|arcilla", "silt|schluff|limon|limo", "sand|sable|arena")
+TEXTURE = ("clay|ton|argile|arcilla|argila", "silt|schluff|limon|limo|silte", "sand|sable|arena|areia")
 
 _THING = "site|plot|profile|pedon|point|location|station|core|pit"
 _SITE = f"({_THING}) ?(id|code|name|key|no|nr|number)?"
-_IDENTIFIER = (
-    rf"(.* )?(id|uid|uuid|key)( .*)?|{_SITE}|(sample|lab|row|object|record) ?(id|code|name|no|nr|num|number)?"
-    r"|fid|index( level \d)?|no|nr|unnamed.*"
+_RECORD_NAME = (
+    rf"{_SITE}|(sample|lab|row|object|record) ?(id|code|name|no|nr|num|number)?|fid|index( level \d)?|no|nr|unnamed.*"
 )
+_REGION = r"country|state|province|county|district|municipality|nuts\d?|fips|zip|postcode|estado|municipio|uf|pais"
+_PLACE = rf"{_REGION}|^region|coords?|elevation|elev|altitude|lat|latitude|lon|lng|longitude|northing|easting"
+_TIME = "year|month|day|doy|date|ano|jahr|annee"
+_DEPTH = r"depth|top|bottom|bot|upper|lower|hzdep[tb]|^from|^to|profund\w*|prof|profondeur|tiefe"
+_CLIMATE = r"mat|map|temp|temperature|precip|precipitation|rain|rainfall|aridity|pet|bio\d+|slope|aspect|ndvi"
 _REMARK = r"(.* )?(notes?|comments?|remarks?|date|file|url)( .*)?"
-_AMOUNT = r"(.* )?(carbon|c|s?oc|toc|s?om|nitrogen|n|clay|silt|sand|density|bd|e?cec|phosphorus|p|potassium|k)( .*)?"
+_AMOUNT = r"(.* )?(carbono?|c|s?oc|toc|s?om|nitrogen|n|clay|silt|sand|density|bd|e?cec|phosphorus|p|potassium|k)( .*)?"
 _CHANGE = r"(.* )?(delta|d13|13|15|d15|change|diff|flux|balance|log|ln|z)( .*)?"
 
 
@@ -58,8 +64,44 @@ def match_columns(names: Iterable[str], columns: Iterable[str]) -> dict[str, str
     return {name: column for name, column in found.items() if column is not None}
 
 
-def is_identifier(name: str) -> bool:
-    return bool(re.fullmatch(_IDENTIFIER, words(name)))
+def is_record_name(name: str) -> bool:
+    """Whether it names a site, a sample or a row."""
+    return bool(re.fullmatch(_RECORD_NAME, words(name)))
+
+
+def is_key(name: str) -> bool:
+    """Whether it holds codes: of records, as `smp_id` does, or of classes, as `state_id` does."""
+    return has_word(name, "id|uid|uuid|key")
+
+
+def is_region(name: str) -> bool:
+    return has_word(name, _REGION) and not is_measure(name)
+
+
+def is_ph(name: str) -> bool:
+    return has_word(name, "ph") or name.startswith("pH")
+
+
+def is_measure(name: str) -> bool:
+    """As `clay_top` and `rain_mm_year` are, though they hold a word for a depth or a time."""
+    return is_amount(name) or is_ph(name) or has_word(name, f"{_CLIMATE}|ha|per|kg|pct|limit")
+
+
+def context_columns(columns: Iterable[str]) -> list[str]:
+    """Places, dates, depths and codes. They say where and when a sample was taken, which its soil cannot tell."""
+    columns = list(columns)
+    axes = coordinate_columns(columns)
+    return [
+        name
+        for name in columns
+        if name in axes or is_key(name) or (has_word(name, f"{_PLACE}|{_TIME}|{_DEPTH}") and not is_measure(name))
+    ]
+
+
+def laboratory_columns(columns: Sequence[str], candidates: np.ndarray) -> np.ndarray:
+    """Which of the candidates are neither context, nor climate and terrain."""
+    context = set(context_columns(columns))
+    return candidates & np.array([name not in context and not has_word(name, _CLIMATE) for name in columns])
 
 
 def is_remark(name: str) -> bool:
@@ -84,7 +126,10 @@ def site_column(columns: Iterable[str]) -> str | None:
 def coordinate_columns(columns: Iterable[str]) -> list[str]:
     """Latitude and longitude, or northing and easting, or nothing."""
     columns = list(columns)
-    for axes in (("lat|latitude", "lon|long|lng|longitude"), ("northing|^y$|utm y", "easting|^x$|utm x")):
+    for axes in (
+        ("lat|latitude", "lon|long|lng|longitude"),
+        ("northing|^y$|utm y|coord y|y coord", "easting|^x$|utm x|coord x|x coord"),
+    ):
         found = [next((column for column in columns if has_word(column, axis)), None) for axis in axes]
         if all(found):
             return list(map(str, found))

@@ -69,7 +69,7 @@ def projection(embeddings: np.ndarray) -> np.ndarray:
 
 def project(embeddings: np.ndarray, onto: np.ndarray) -> np.ndarray:
     """[row, component], and zero for a row without a photo."""
-    if not embeddings.shape[1]:
+    if not (embeddings.shape[1] and onto.size):
         return np.zeros((len(embeddings), onto.shape[1]), np.float32)
     return np.nan_to_num(embeddings @ onto[:-1] + onto[-1]).astype(np.float32)
 

@@ -26,19 +26,26 @@ class Composition(NamedTuple):
     slack: float
 
 
+def limits_of(name: str, column: np.ndarray) -> tuple[float, float]:
+    """The least and the most that the quantity can be."""
+    least, typical, most = np.quantile(column, [0, 0.5, 1])
+    low = 0 if least >= 0 or (names.is_amount(name) and np.quantile(column, 0.2) >= 0) else -np.inf
+    if names.is_ph(name) and typical < 14:
+        return low, 14
+    if names.has_word(name, r"bulk|bd\w*|db\w*") and typical < DENSEST:
+        return LIGHTEST, DENSEST
+    if most <= 100 and (most > 95 or "%" in name or names.has_word(name, "|".join(["pct|percent", *names.TEXTURE]))):
+        return low, 100
+    return low, np.inf
+
+
 def bounds_of(name: str, column: np.ndarray) -> tuple[float, float]:
-    """The least and the most that a filled value may be."""
-    least, typical, most = np.nanquantile(column, [0, 0.5, 1])
+    """The least and the most that a filled value may be: possible, and not far from what was seen."""
+    (lowest, highest), least, most = limits_of(name, column), column.min(), column.max()
     low, high = least - (most - least) / 2, most + (most - least) / 2
-    if least >= 0 or (names.is_amount(name) and np.nanquantile(column, 0.2) >= 0):
-        low = max(low, least / 2, 0)
-    if (names.has_word(name, "ph") or name.startswith("pH")) and typical < 14:
-        high = min(high, 14)
-    elif names.has_word(name, r"bulk|bd\w*|db\w*") and typical < DENSEST:
-        low, high = max(low, LIGHTEST), min(high, DENSEST)
-    elif most <= 100 and (most > 95 or "%" in name or names.has_word(name, "|".join(["pct|percent", *names.TEXTURE]))):
-        high = min(high, 100)
-    return float(low), float(high)
+    if lowest >= 0:
+        low = max(low, least / 2)
+    return float(max(low, lowest)), float(min(high, highest))
 
 
 def compositions(raw: np.ndarray, candidates: list[tuple[int, ...]]) -> list[Composition]:

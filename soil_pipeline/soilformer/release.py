@@ -14,7 +14,7 @@ from tqdm.contrib.concurrent import thread_map
 
 from soil_pipeline.config.soilformer import SoilFormerSettings
 from soil_pipeline.errors import SoilError, listed
-from soil_pipeline.soilformer import cells, photos
+from soil_pipeline.soilformer import cells, photos, spelling
 from soil_pipeline.soilformer.features import PHOTO_ENDINGS, Kind, SoilTable, describe
 from soil_pipeline.tables import read_table
 
@@ -116,9 +116,16 @@ def read_release(table_file: Path, meta_file: Path, photo_map: Path | None, grou
     return replace(described, left_out={**described.left_out, **dict.fromkeys(absent, "not in the table")})
 
 
-def read_table_file(path: Path) -> pd.DataFrame:
+def read_cells(path: Path) -> pd.DataFrame:
+    """A table's cells as they stand, `NA` and its like included."""
     _refuse_pointer(path)
-    return read_table(path, keep_case=True)
+    table = read_table(path, keep_case=True, verbatim=True)
+    return table.drop(columns=[name for name in table.filter(regex="^Unnamed: ") if table[name].isna().all()])
+
+
+def read_table_file(path: Path) -> pd.DataFrame:
+    table = read_cells(path)
+    return spelling.with_blanks(table, spelling.number_columns(table), classes={}).dropna(how="all")
 
 
 def with_photos(table: pd.DataFrame, photo_map: Path) -> pd.DataFrame:

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 FARTHEST = 8.0  # Standard deviations. A wilder value is read as this.
+SITES_AGREEING = 0.95
+FEWEST_SITES_COMPARED = 3
 CONSTANT = 1e-9  # The spread of a slot that had one value in training.
 PLACE_LIKE = 0.3  # A slot with less of its spread within sites describes the place, as climate does.
 
 
 @dataclass(frozen=True)
 class Samples:
-    values: np.ndarray  # [row, slot]: a standardized number or a class's index, and NaN where blank.
+    """In a table's own units, or standardized for a network."""
+
+    values: np.ndarray  # [row, slot]: a number or a class's index, and NaN where blank.
     sites: np.ndarray  # [row]: equal for the rows of one site.
-    photos: np.ndarray  # [row, width]: zero for a row without a photo.
+    photos: np.ndarray  # [row, width]: embeddings, or their standardized components. Without a photo, NaN or zero.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -29,6 +33,9 @@ class Slots:
     classes: np.ndarray  # 0 for a number.
     feature: np.ndarray  # Equal for the elements of a vector.
     family: np.ndarray  # Equal for slots that follow from one another by arithmetic.
+    analysis: np.ndarray  # Equal within a family, and for slots that a row has all or none of.
+    laboratory: np.ndarray  # Whether it is a number that was measured on the sample.
+    of_place: np.ndarray  # Whether it describes the place, as coordinates and climate do.
     # A number x is standardized as (asinh(x / knee) - centre) / spread: linear below the knee, logarithmic above.
     knee: np.ndarray
     centre: np.ndarray
@@ -44,7 +51,7 @@ class Slots:
 
     def restore(self, values: np.ndarray, slots: np.ndarray | int) -> np.ndarray:
         """Standardized numbers of the given slots, in their own units."""
-        return self.knee[slots] * np.sinh(values.clip(-FARTHEST, FARTHEST) * self.spread[slots] + self.centre[slots])
+        return self.knee[slots] * np.sinh((values * self.spread[slots] + self.centre[slots]).clip(-100, 100))
 
 
 def fit_scale(column: np.ndarray) -> tuple[float, float, float]:
@@ -74,3 +81,25 @@ def spread_within_sites(samples: Samples) -> np.ndarray:
             deviations = values - np.bincount(sites, values)[sites] / counts[sites]
             shares[slot] = np.sqrt((deviations**2).sum() / freedom) / values.std()
     return shares.clip(1e-3, 1)
+
+
+def has_one_value_a_site(samples: Samples) -> np.ndarray:
+    """For each slot, whether nearly all the sites that state it more than once give the same value each time."""
+    order = np.argsort(samples.sites, kind="stable")
+    starts = np.unique(samples.sites[order], return_index=True)[1]
+    values = samples.values[order]
+    repeated = np.add.reduceat(np.isfinite(values), starts, dtype=int) > 1
+    agreeing = repeated & (np.fmin.reduceat(values, starts) == np.fmax.reduceat(values, starts))
+    compared = repeated.sum(axis=0)
+    return (compared >= FEWEST_SITES_COMPARED) & (agreeing.sum(axis=0) >= SITES_AGREEING * compared)
+
+
+def site_means(values: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """[row, column]: the mean of the known values at the row's site, or NaN."""
+    order = np.argsort(sites, kind="stable")
+    distinct, starts = np.unique(sites[order], return_index=True)
+    sums, counts = (
+        np.add.reduceat(part[order], starts, dtype=float) for part in (np.nan_to_num(values), np.isfinite(values))
+    )
+    with np.errstate(invalid="ignore"):
+        return (sums / counts).astype(values.dtype)[np.searchsorted(distinct, sites)]

@@ -13,6 +13,7 @@ from soil_pipeline.errors import SoilError, listed
 from soil_pipeline.soilformer.encoding import Encoding, raw_values, spans
 from soil_pipeline.soilformer.model import SoilFormer
 from soil_pipeline.soilformer.names import match_columns
+from soil_pipeline.soilformer.samples import Samples
 
 log = logging.getLogger(__name__)
 
@@ -78,15 +79,20 @@ def estimate(model: SoilFormer, sites: pd.DataFrame, settings: SoilFormerSetting
         if role in known
     }
     raw = raw_values(pd.DataFrame(inputs, sites.index), model.encoding.features, Path("sites.csv"))
-    no_photos = np.zeros((len(sites), model.photo_projection.shape[1]), np.float32)
-    filled = model.complete(raw, np.arange(len(sites)), no_photos)
+    table = Samples(raw, np.arange(len(sites)), photos=np.empty((len(sites), 0)))
+    filled, means = (model.complete(table, np.isnan(raw), mean) for mean in (False, True))
     # Each is [low, value or high, site].
     ranges = {role: link.factor * np.array([part[:, link.slot] for part in filled]) for role, link in linked.items()}
     if "bulk_density" not in ranges:
         ranges["bulk_density"] = np.tile(sites["bulk_density"], (3, 1))
     if "organic_carbon" in ranges:
         fine_earth = 1 - ranges["coarse"][::-1] / 100 if "coarse" in ranges else np.ones((3, 1))
-        ranges["soc_initial"] = stock_per_unit * _product(ranges["organic_carbon"], ranges["bulk_density"], fine_earth)
+        low, _, high = stock_per_unit * _product(ranges["organic_carbon"], ranges["bulk_density"], fine_earth)
+        # Stocks are added up, and carbon is skewed: from medians they would come out low.
+        mean = {role: link.factor * means.value[:, link.slot] for role, link in linked.items()}
+        density = mean.get("bulk_density", sites["bulk_density"].to_numpy())
+        stock = stock_per_unit * mean["organic_carbon"] * density * (1 - mean.get("coarse", 0) / 100)
+        ranges["soc_initial"] = np.array([np.minimum(low, stock), stock, np.maximum(high, stock)])
 
     estimates, inside = {}, _inside(model.encoding, sites, linked)
     for name in [name for name in (*DIRECT, "soc_initial") if name in ranges]:

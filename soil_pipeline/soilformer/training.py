@@ -1,10 +1,10 @@
-"""Trains an ensemble of networks. Each member is checked on sites of its own that it never sees."""
+"""Trains the members of an ensemble, each on rows of its own."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from threading import Event
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,20 +14,19 @@ from tqdm import tqdm
 
 from soil_pipeline.device import best_device
 from soil_pipeline.optimizer import Optimizer, one_cycle
-from soil_pipeline.soilformer.inference import Estimates, estimate, shared_cores
-from soil_pipeline.soilformer.masking import Exercise, draw_rows, exercises, lots
+from soil_pipeline.soilformer.gaussian_process import Process, fit_processes
+from soil_pipeline.soilformer.inference import shared_cores
+from soil_pipeline.soilformer.masking import Exercise, exercises
 from soil_pipeline.soilformer.neighbours import Pool
 from soil_pipeline.soilformer.network import Network, Shape
 from soil_pipeline.soilformer.samples import PLACE_LIKE, Samples, Slots, spread_within_sites
 
-HELD_OUT_SHARE = 0.125
-FEWEST_SITES = 4  # With fewer, rows are held out in place of sites.
-CHECK_ROWS = 4000
-CHECK_HIDDEN = 0.15
 TOKENS_PER_STEP = 2000
 ROWS_PER_STEP = (16, 256)
 FEWEST_STEPS_PER_PASS = 12  # Keeps a small table from being learned by heart.
 WEIGHT_DECAY = 0.05
+PROCESS_STEPS = 80
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -35,57 +34,56 @@ class Recipe:
     shape: Shape
     learning_rate: float
     steps: int
-    members: int = 1
     seed: int = 0
 
 
-class Member(NamedTuple):
+class Lesson(NamedTuple):
+    """What one member learns from."""
+
+    samples: Samples
+    slots: Slots
+
+
+class Trained(NamedTuple):
     network: Network
+    processes: list[Process]
     losses: list[float]
-    check: Estimates  # For cells hidden at its held-out sites.
-    truth: np.ndarray
-    sites: np.ndarray
 
 
-def train(samples: Samples, slots: Slots, recipe: Recipe) -> list[Member]:
+def train(lessons: Sequence[Lesson], recipe: Recipe) -> list[Trained]:
     """The members, trained side by side on one core each, or on the GPU."""
-    device, within = best_device(), spread_within_sites(samples)
-    shape = replace(recipe.shape, neighbours=min(recipe.shape.neighbours, _neighbours_at_hand(samples.sites)))
+    at_hand = min(_neighbours_at_hand(lesson.samples.sites) for lesson in lessons)
+    shape, device = replace(recipe.shape, neighbours=min(recipe.shape.neighbours, at_hand)), best_device()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         networks = [
-            Network(shape, torch.tensor(slots.classes), torch.tensor(within), samples.photos.shape[1]).to(device)
-            for _ in range(recipe.members)
+            Network(
+                shape, torch.tensor(slots.classes), torch.tensor(spread_within_sites(samples)), samples.photos.shape[1]
+            )
+            for samples, slots in lessons
         ]
     stop = Event()  # Lets an interrupt end the members' threads.
 
-    def fit(number: int, held_out: np.ndarray) -> Member:
-        rng = torch.Generator(device).manual_seed(1000 * recipe.seed + number)
-        seen, unseen = (Pool(samples[rows], slots.classes > 0, within, device) for rows in (~held_out, held_out))
-        losses = []
-        for loss in _descend(networks[number], seen, slots, recipe, rng):
-            if stop.is_set():
-                break
+    def until_stopped(work: Iterator[Item]) -> Iterator[Item]:
+        return takewhile(lambda _: not stop.is_set(), work)
+
+    def fit(number: int) -> Trained:
+        (samples, slots), network, seed = lessons[number], networks[number].to(device), 1000 * recipe.seed + number
+        pool, losses = Pool(samples, slots.classes > 0, network.within.cpu().numpy(), device), []
+        for loss in until_stopped(_descend(network, pool, slots, recipe, torch.Generator(device).manual_seed(seed))):
             losses.append(loss)
             progress.update()
-        return Member(networks[number], losses, *_check(networks[number], unseen, slots, rng))
+        processes = fit_processes(samples, slots, min(recipe.steps, PROCESS_STEPS), np.random.default_rng(seed))
+        return Trained(network, list(until_stopped(processes)), losses)
 
     with (
-        tqdm(total=recipe.members * recipe.steps, desc="SoilFormer", disable=None, leave=False) as progress,
-        shared_cores(recipe.members, networks[0]) as executor,
+        tqdm(total=len(lessons) * recipe.steps, desc="SoilFormer", disable=None, leave=False) as progress,
+        shared_cores(len(lessons), networks[0]) as executor,
     ):
         try:
-            return list(executor.map(fit, range(recipe.members), held_out_rows(samples.sites, recipe)))
+            return list(executor.map(fit, range(len(lessons))))
         finally:
             stop.set()
-
-
-def held_out_rows(sites: np.ndarray, recipe: Recipe) -> list[np.ndarray]:
-    """For each member, a mask of whole sites. No site is held out twice while others have not been."""
-    units = sites if len(np.unique(sites)) >= FEWEST_SITES else np.arange(len(sites))
-    shuffled = np.random.default_rng(recipe.seed).permutation(np.unique(units))
-    each = math.ceil(HELD_OUT_SHARE * len(shuffled))
-    return [np.isin(units, np.roll(shuffled, -member * each)[:each]) for member in range(recipe.members)]
 
 
 def _neighbours_at_hand(sites: np.ndarray) -> int:
@@ -134,17 +132,3 @@ class Loss:
     def _stretch(self, values: Tensor, slots: Tensor | slice) -> Tensor:
         """Errors are judged in the column's own unit, so those of large values weigh more. The root steadies it."""
         return torch.cosh(values * self.spread[slots] + self.centre[slots]).sqrt()
-
-
-def _check(
-    network: Network, pool: Pool, slots: Slots, rng: torch.Generator
-) -> tuple[Estimates, np.ndarray, np.ndarray]:
-    """Estimates of hidden cells, made once with neighbours and once without; their true values; their sites."""
-    rows = draw_rows(pool, CHECK_ROWS, rng)
-    values = pool.values[rows]
-    hidden = (lots(rng, *values.shape)[:, slots.family] < CHECK_HIDDEN) & values.isfinite()
-    visible = values.masked_fill(hidden, torch.nan)
-    check = Estimates.join(
-        [part for alone in (False, True) for part in estimate([network], pool, rows, visible, hidden, alone)]
-    )
-    return check, values.cpu().numpy()[check.row, check.slot], pool.sites[rows].cpu().numpy()[check.row]

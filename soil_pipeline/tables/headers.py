@@ -13,22 +13,28 @@ from soil_pipeline.tables.sheets import Sheet, open_sheets
 _UNIT = re.compile(r"^[(\[].*[)\]]$|[%°/]|^(deg\w*|[cm]?m)$")
 
 
-def read_table(path: Path, required: Collection[str] = (), keep_case: bool = False) -> pd.DataFrame:
+def read_table(
+    path: Path, required: Collection[str] = (), keep_case: bool = False, verbatim: bool = False
+) -> pd.DataFrame:
     """The table under the first row that names the required columns. Its index is the file's row number.
 
     `Clay Pct` becomes `clay_pct`, unless `keep_case` is set. Text files and workbooks give text, with decimal
-    points, for the caller to convert. A row of units under the header is left out.
+    points, for the caller to convert. A row of units under the header is left out. With `verbatim`, `NA` and its
+    like stay text, and a column without a name is kept as `Unnamed: 0`.
     """
     sheet, at = _find_header(open_sheets(path), {_plain(name) for name in required})
     if at is None:
         raise SoilError(f"{path} is empty. Give it a header row and a row for each record.")
-    names = {place: name if keep_case else _plain(name) for place, name in enumerate(sheet.top[at]) if name}
+    header = [name or f"Unnamed: {place}" for place, name in enumerate(sheet.top[at])] if verbatim else sheet.top[at]
+    names = {place: name if keep_case else _plain(name) for place, name in enumerate(header) if name}
     found = pd.Index(names.values())
     if missing := [name for name in required if _plain(name) not in found.map(_plain)]:
         raise SoilError(f"{path} has no column {listed(missing)}. It has {listed(found)}. Add it.")
     if found.has_duplicates:
         raise SoilError(f"{path} has column {listed(found[found.duplicated()])} twice. Rename or remove one.")
     table = sheet.body(at + 1 + _has_unit_row(sheet.top[at + 1 :]), list(names), {}).rename(columns=names)
+    if verbatim:
+        return table.dropna(how="all")
     for name in table.select_dtypes("str").columns.drop("site", errors="ignore"):  # A site may be called NA.
         table[name] = as_text(table[name])
     return table.dropna(how="all")

@@ -111,10 +111,10 @@ def test_a_table_with_nothing_to_fill(model, truth, rows):
 
 def test_identifiers_keep_their_form_and_a_blank_sample_is_filled(model, tmp_path):
     (tmp_path / "table.csv").write_text("id,lab_no,top,clay\n7,007,0,\n8,010,10,25\n")
-    filled = fill_table(tmp_path / "table.csv", model)
+    filled = fill_table(tmp_path / "table.csv", model, from_context=True)
     assert filled[["id", "lab_no", "top"]].to_dict("list") == {"id": [7, 8], "lab_no": ["007", "010"], "top": [0, 10]}
     pd.DataFrame({"clay": [None, 20, None]}).to_parquet(tmp_path / "table.parquet")
-    assert fill_table(tmp_path / "table.parquet", model)["clay"].count() == 3
+    assert fill_table(tmp_path / "table.parquet", model, from_context=True)["clay"].count() == 3
 
 
 def test_an_element_that_was_never_measured_is_not_made_up(tmp_path):
@@ -182,10 +182,14 @@ def test_the_commands_replace_an_earlier_model_and_fill_a_csv(model, tmp_path):
     table, out = tmp_path / "table.csv", shutil.copytree(model, tmp_path / "model")
     generated_table(12).assign(site="Müller Nord", constant=1).to_csv(table, sep=";", decimal=",", index=False)
     trained = command("soilformer", "train", table, "--out", out, "--group", "Site", "--steps", 3, "--simulated")
-    assert trained.stdout.startswith("feature,cells,error"), trained.stderr
+    assert trained.stdout.startswith("feature,cells,error,error_column,error_alone,"), trained.stderr
     assert json.loads((out / "soilformer.json").read_text())["origin"] == "simulated"
     result = command("soilformer", "fill", table, "--model", out, "--out", tmp_path / "filled.csv")
     assert "simulated" in result.stderr
+    printed = command("soilformer", "fill", table, "--model", out, "--columns", "cec, Clay", "--mean", "--from-context")
+    assert printed.stdout.partition("\n")[0].endswith(
+        "constant,clay_lo,clay_hi,cec_lo,cec_hi,fill_basis,fill_outside_range"
+    )
     filled = pd.read_csv(tmp_path / "filled.csv")
     assert filled.notna().all(axis=None)
     assert filled["cec"].where(generated_table(12)["cec"].notna()).equals(generated_table(12)["cec"])

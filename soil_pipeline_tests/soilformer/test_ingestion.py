@@ -15,6 +15,7 @@ from soil_pipeline.soilformer.features import SoilTable
 from soil_pipeline.soilformer.generated import generated_table
 from soil_pipeline.soilformer.grouping import site_codes
 from soil_pipeline.soilformer.ingestion import ingest
+from soil_pipeline.soilformer.names import context_columns
 
 SETTINGS = SoilFormerSettings()
 LUCAS = {
@@ -89,6 +90,25 @@ def test_a_cell_that_is_no_number_or_a_wrong_group_is_named(tmp_path, cell, rows
         ingest(tmp_path / "table.csv", SETTINGS)
     with pytest.raises(SoilError, match="no column 'farm'"):
         ingest(tmp_path / "table.csv", SoilFormerSettings(group="farm"))
+
+
+def test_codes_and_keys_of_few_values_are_classes(tmp_path):
+    table = generated_table(120)[["site", "clay"]]
+    number = table.index // 3
+    table = table.assign(
+        estado_id=[f"S{each % 27}" for each in number], county=1001 + number % 30, layer_id=table.index
+    )
+    table = table.assign(unit=np.array(["0103", "2040"])[number % 2], batch=np.array(["1E5", "2E3"])[number % 2])
+    table.assign(region=np.array(["NA", "EU", "AS"])[number % 3]).to_csv(tmp_path / "table.csv", index=False)
+    read = ingest(tmp_path / "table.csv", SETTINGS)
+    counts = {feature.name: len(feature.classes) for feature in read.features}
+    assert counts == {"clay": 0, "estado_id": 27, "county": 30, "unit": 2, "batch": 2, "region": 3}
+
+
+def test_context_is_told_from_measurements_by_name():
+    context = ["coord_x", "coord_y", "Top_depth_cm.x", "layer_bot", "hzdept_r", "Year", "NUTS_0", "state_id", "region"]
+    others = ["clay_top", "pH_top", "rain_mm_year", "yield_t_ha_year", "eco_region", "plastic_limit_upper"]
+    assert context_columns(context + others) == context
 
 
 def test_the_lucas_surveys_become_one_table(tmp_path):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -7,10 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soil_pipeline.soilformer import arithmetic, neighbours, physics
-from soil_pipeline.soilformer.fitting import RECIPES
+from soil_pipeline.soilformer.encoding import Encoding
+from soil_pipeline.soilformer.features import Feature
+from soil_pipeline.soilformer.fitting import RECIPES, held_out_rows
+from soil_pipeline.soilformer.gaussian_process import Inputs, fit_processes
+from soil_pipeline.soilformer.intervals import mean_of
 from soil_pipeline.soilformer.network import Network, Question
 from soil_pipeline.soilformer.samples import Samples, Slots, fit_scale
-from soil_pipeline.soilformer.training import held_out_rows
 from soil_pipeline_tests.test_architecture import loaded_by
 
 seeds = st.integers(0, 10_000)
@@ -23,7 +24,7 @@ def test_training_needs_only_torch_and_numpy():
 @given(seeds, st.floats(0, 3), st.floats(-100, 100), st.sampled_from([1e-6, 1, 1e6]))
 def test_standardizing_can_be_undone(seed, skew, shift, unit):
     column = unit * (np.random.default_rng(seed).lognormal(0, skew, 30) + shift)
-    slots = Slots(*np.zeros((3, 1), int), *np.array([fit_scale(column)]).T)
+    slots = Slots(*np.zeros((6, 1), int), *np.array([fit_scale(column)]).T)
     restored = slots.restore(slots.standardize(column[:, None])[:, 0], 0)
     usual = column < column.max()  # The wildest value may be clipped.
     assert restored[usual] == pytest.approx(column[usual], rel=1e-4, abs=1e-4 * unit)
@@ -63,6 +64,40 @@ def test_a_sum_is_told_from_a_correlation():
     assert arithmetic.linear_triples(raw, np.ones(4, bool)) == [(0, 2, 3)]
 
 
+def test_columns_that_one_analysis_gives_are_found():
+    rng = np.random.default_rng(0)
+    raw = rng.normal(size=(400, 5))
+    raw[:250, :2] = raw[rng.random(400) < 0.6, 2] = raw[:3, 3:] = np.nan
+    assert arithmetic.measured_together(raw, np.ones(5, bool)) == [(0, 1)]
+
+
+def encoded(values):
+    table = Samples(values, np.arange(len(values)), np.zeros((len(values), 0)))
+    return Encoding.fit([Feature(f"value_{slot}", "scalar") for slot in range(values.shape[1])], table), table
+
+
+@pytest.mark.parametrize("spread", [0.2, 0.8])
+def test_the_mean_of_a_lognormal_value(spread):
+    encoding, _ = encoded(np.random.default_rng(0).lognormal(0, 2, (5000, 1)))
+    quantiles = encoding.slots.standardize(np.exp(spread * np.array([[-1.645], [0], [1.645]])))
+    assert mean_of(quantiles, np.array([0]), encoding) == pytest.approx(np.exp(spread**2 / 2), rel=0.02)
+
+
+def test_a_gaussian_process_follows_a_curve_past_blanks_and_wrong_entries():
+    rng = np.random.default_rng(0)
+    cause, unrelated = rng.uniform(-2, 2, (2, 400))
+    curve = np.sin(2 * cause)
+    values = np.c_[curve + rng.normal(0, 0.05, 400), cause, cause + rng.normal(0, 0.05, 400), unrelated]
+    values[:300:30, 0] += 3
+    values[300::4, 1] = np.nan
+    encoding, table = encoded(values[:300])
+    slots, standard = encoding.slots, encoding.slots.standardize(values)
+    process = next(fit_processes(Samples(standard[:300], table.sites, table.photos), slots, 50, rng))
+    new = Samples(standard[300:], np.arange(100), table.photos[:100])
+    predicted = slots.restore(process.predict(Inputs.of(new, slots), np.arange(100)), 0)
+    assert np.abs(predicted - curve[300:]).mean() < 0.07
+
+
 @given(seeds)
 def test_neighbours_are_the_nearest_other_rows_of_the_site(seed):
     rng = np.random.default_rng(seed)
@@ -79,7 +114,7 @@ def test_neighbours_are_the_nearest_other_rows_of_the_site(seed):
 
 def test_each_member_holds_out_whole_sites_of_its_own():
     sites = np.random.default_rng(0).integers(0, 40, 500)
-    first, second = held_out_rows(sites, replace(RECIPES["small"], members=2))
+    first, second = held_out_rows(sites, members=2, seed=0)
     assert first.any() and not (first & second).any()
     assert not set(sites[first]) & set(sites[~first])
 

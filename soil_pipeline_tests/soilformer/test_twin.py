@@ -9,7 +9,7 @@ from soil_pipeline import SoilError
 from soil_pipeline.config.soilformer import SoilFormerSettings
 from soil_pipeline.soilformer.fitting import fit
 from soil_pipeline.soilformer.ingestion import ingest
-from soil_pipeline.soilformer.model import SoilFormer
+from soil_pipeline.soilformer.model_files import load_model
 from soil_pipeline.soilformer.site_properties import estimate
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow.record.site_table import site_context
@@ -28,7 +28,7 @@ def sites(**columns):
 
 
 def test_estimates_are_in_the_twins_units_and_use_what_the_site_has(model):
-    found = estimate(SoilFormer.load(model), sites(clay_pct=[10, 50, np.nan]), SIMULATED)
+    found = estimate(load_model(model), sites(clay_pct=[10, 50, np.nan]), SIMULATED)
     assert found["clay_pct"].isna().tolist() == [True, True, False]
     assert found.at[0, "sand_pct"] > found.at[1, "sand_pct"]
     assert 3000 < found.at[0, "soc_initial"] < found.at[1, "soc_initial"] < 20_000
@@ -36,14 +36,22 @@ def test_estimates_are_in_the_twins_units_and_use_what_the_site_has(model):
         assert found.at[2, f"{name}_lo"] < found.at[2, name] < found.at[2, f"{name}_hi"]
 
 
+def test_the_carbon_stock_comes_from_means(model):
+    found = estimate(load_model(model), sites(bulk_density=[1.3]), SIMULATED)
+    layer = pd.DataFrame({"lat": [40.0], "lon": -90.0, "top": 0.0, "bottom": 30.0, "bulk_density": 1.3})
+    median, mean = (soil_pipeline.fill_table(layer, model, mean=mean).at[0, "organic_carbon"] for mean in (False, True))
+    assert median < mean
+    assert found.at[0, "soc_initial"] == pytest.approx(mean / 100 * 1.3 * 30 * 1e4, rel=1e-4)
+
+
 def test_a_site_outside_the_tables_area_gets_no_estimate(model):
-    found = estimate(SoilFormer.load(model), sites(lon=[-90, 11]), SIMULATED)
+    found = estimate(load_model(model), sites(lon=[-90, 11]), SIMULATED)
     assert found["ph"].notna().tolist() == [True, False]
 
 
 def test_a_wrong_column_in_the_mapping_is_named(model):
     with pytest.raises(SoilError, match=r"soilformer\.columns names 'acidity'"):
-        estimate(SoilFormer.load(model), sites(lat=[40]), replace(SIMULATED, columns={"ph": "acidity"}))
+        estimate(load_model(model), sites(lat=[40]), replace(SIMULATED, columns={"ph": "acidity"}))
 
 
 def test_the_lucas_preset_converts_unit_depth_and_stones(tmp_path):

@@ -59,9 +59,10 @@ def stored_model(home: Home, table: Path) -> Path:
 
     def write(draft: Path) -> None:
         from soil_pipeline.soilformer.fitting import fit
+        from soil_pipeline.soilformer.model_files import save_model
 
         model, findings = fit(SoilTable.load(table), home.settings.soilformer, table.name)
-        model.save(draft)
+        save_model(model, draft)
         findings.save(draft)
 
     with home.lock("soilformer"):
@@ -93,10 +94,10 @@ def estimate_properties(model: Path | None, sites: pd.DataFrame, settings: SoilF
     known = sites.reindex(columns=["site", "lat", "lon", "land_cover", *ESTIMATED]).reset_index(drop=True)
     if model is None or known[ESTIMATED].notna().all(axis=None):
         return pd.DataFrame(index=sites.index)
-    from soil_pipeline.soilformer.model import SoilFormer
+    from soil_pipeline.soilformer.model_files import load_model
     from soil_pipeline.soilformer.site_properties import estimate
 
-    return estimate(SoilFormer.load(model), known, settings).set_axis(sites.index)
+    return estimate(load_model(model), known, settings).set_axis(sites.index)
 
 
 def present_table(home: Home) -> Path | None:
