@@ -145,7 +145,7 @@ def test_fifty_files_cause_one_training(daemon, later):
 def test_a_changed_model_setting_makes_the_model_stale_and_retrains_it(daemon):
     before = versions(configure(daemon.home.root, **settings(MODEL | {"width": 8})))
     (run,) = daemon.settle()  # Even before the definitions are loaded again.
-    assert assets(run) == {"flux_model", "champion", "predictions", "report"}
+    assert assets(run) == {"flux_model", "champion", "predictions", "response", "scenario", "report"}
     assert latest(daemon, "flux_model").metadata["version"].value == before + 1
     configure(daemon.home.root, **settings())
     daemon.reload()
@@ -178,7 +178,7 @@ def test_everything_follows_the_alias(daemon):
     Tracker(home).client.set_registered_model_alias("soil-flux", "champion", str(other))
     alone = dg.RunRequest(asset_selection=[dg.AssetKey("report")])
     assert daemon.launch([alone]).is_success
-    assert f"Model version {other} gives the flux" in report(home) and "Carbon totals" in report(home)
+    assert f"Model: version {other}" in report(home) and "Year by year" in report(home)
     assert f"Version {other} becomes the champion: the user moved the alias" in report(home)
     (run,) = daemon.settle()
     assert "the champion's alias" in run.tags["changed"]

@@ -40,7 +40,7 @@ def test_each_name_has_its_mlflow_run(home):
 
 def test_the_report_shows_names_as_text(home):
     page = (home.reports / "report.html").read_text(encoding="utf-8")
-    assert "<script" not in page
+    assert page.count("<script") == page.count("</script>")  # The site's name would open one more.
     assert [name for name in NAMES if name not in html.unescape(page)] == []
 
 

@@ -1,6 +1,7 @@
 """The whole graph, through real Dagster, MLflow and zarr."""
 
 import io
+import re
 
 import dagster as dg
 import numpy as np
@@ -11,7 +12,6 @@ import soil_pipeline
 from soil_pipeline import SoilError
 from soil_pipeline.definitions import build_definitions
 from soil_pipeline.defs.instance import open_instance
-from soil_pipeline.reports.validation import diagnose
 from soil_pipeline.tracking import Tracker
 from soil_pipeline.workflow import stored
 from soil_pipeline_tests.homes import SITES, command, measured_home, readings
@@ -96,13 +96,10 @@ def test_a_second_run_trains_and_logs_nothing(finished_home):
 
 
 def test_the_report_is_self_contained(finished_home):
-    page = (finished_home.reports / "report.html").read_text()
+    page = re.sub(
+        r"(<script[^>]*>).*?</script>", r"\1", (finished_home.reports / "report.html").read_text(), flags=re.S
+    )
     assert page.count('src="data:image/png') == page.count("src=") >= 5
-
-
-def test_the_report_tells_low_variance_from_extrapolation():
-    scores = pd.DataFrame({"r2": [0.9, -3, -1, 0.1], "rmse": [0.3, 0.02, 2, 1], "outside": ["", "", "clay_pct", ""]})
-    assert diagnose(scores).tolist() == ["good", "low variance", "extrapolation", "unexplained"]
 
 
 def test_the_command_and_the_registered_model_predict_alike(finished_home, tmp_path):

@@ -46,7 +46,7 @@ def test_the_base_model_gives_a_series_that_shows_the_visits(farm):
 
 def test_the_report_and_mlflow_have_the_error_between_visits(farm):
     page, tracker = (farm.reports / "report.html").read_text(), Tracker(farm)
-    assert all(text in page for text in ("packaged base model", "COSORE", "Carbon totals", "Leave one visit out"))
+    assert all(text in page for text in ("packaged base model", "COSORE", "Year by year", "Error between visits"))
     (run,) = tracker.client.search_runs([tracker.experiment_id], "run_name = 'leave one visit out'")
     assert run.data.metrics["rmse"] < run.data.metrics["rmse_of_mean"]
     assert run.data.tags["builds_on"] == "models:/soil-flux/1"

@@ -136,8 +136,9 @@ def test_a_fix_to_the_reader_reaches_what_is_stored(home, tmp_path, monkeypatch)
 
 def test_dagster_has_each_stages_version(home):
     graph = build_definitions(home).resolve_asset_graph()
-    versions = {node.key.to_user_string(): node.code_version.partition("-")[0] for node in graph.asset_nodes}
-    assert (versions["field_readings"], versions["flux_model"]) == (stored.READINGS.version, stored.MODELS.version)
+    versions = {node.key.to_user_string(): node.code_version for node in graph.asset_nodes}
+    assert versions["field_readings"].startswith(stored.READINGS.version)
+    assert versions["flux_model"].startswith(stored.MODELS.version)
 
 
 def test_a_question_trains_and_downloads_nothing(home, usual, caplog):

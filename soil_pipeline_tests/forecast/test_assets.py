@@ -119,7 +119,7 @@ def test_every_output_calls_the_stand_in_one(demo):
     assert set(table["source"]) == set(pd.read_csv(demo.reports / "outlook_summary.csv")["source"]) == {"stand-in"}
     assert table.groupby("site")["colonized"].is_monotonic_increasing.all()
     shown = sections(demo, Tracker(demo))
-    assert [section.title for section in shown] == ["Outlook", "Forecast transfer"]
+    assert [section.title for section in shown] == ["Outlook", "Skill under a forecast"]
     assert all("is a stand-in" in section.blocks[0] for section in shown)
 
 

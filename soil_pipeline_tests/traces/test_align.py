@@ -39,8 +39,8 @@ def test_a_deployment_starts_a_trace():
 
 
 def test_a_stray_century_is_not_bridged():
-    traces = traces_of(pd.concat([readings("a", days=1), readings("a", start="1900-01-01", days=1)]))
-    assert traces.about["length"].tolist() == [24, 24]
+    traces = traces_of(pd.concat([readings("a", days=3), readings("a", start="1900-03-01", days=2)]))
+    assert traces.about["length"].tolist() == [48, 72]
 
 
 def test_daily_means_stay_daily():

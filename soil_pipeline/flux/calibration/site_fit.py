@@ -16,7 +16,7 @@ from soil_pipeline.flux.calibration.posterior import (
     mirrored_normals,
 )
 from soil_pipeline.flux.calibration.regressors import Regressors
-from soil_pipeline.flux.calibration.scale import LEVEL_FREEDOM, LOWEST, OFFSET, Z_90, height, offset_log
+from soil_pipeline.flux.calibration.scale import LEVEL_FREEDOM, LOWEST, OFFSET, T_90, Z_90, height, offset_log
 
 DRAWS = 400
 VISIT_HOURS = 3  # A day with readings for no longer than this is a visit.
@@ -61,11 +61,14 @@ class SiteFit:
         sampled = np.concatenate([trace.regressors.trace.sampled for trace in known])[np.isfinite(flux)]
         flux = flux[np.isfinite(flux)]
         self.gain = _gain(known)
-        self.offset = OFFSET * self.gain * float(np.nanmean(np.concatenate([trace.expected for trace in known])))
+        usual_offset = OFFSET * self.gain * float(np.nanmean(np.concatenate([trace.expected for trace in known])))
+        # Readings that scatter about zero count as they are, so the offset must lift them above it.
+        self.offset = max(usual_offset, -3 * float(np.quantile(flux, 0.02))) if len(flux) else usual_offset
+        self.unlifted = usual_offset / self.offset  # The rest is there for noise, and no flux drifts in it.
         level_spread, self.unshared_error = float(self.prior.level_spread[0]), 0.0
-        if len(flux):
-            # Readings that scatter about zero count as they are, so the offset must lift them above it.
-            self.offset = max(self.offset, -3 * float(np.quantile(flux, 0.02)))
+        if not len(flux):
+            level_spread *= T_90 / Z_90  # The normal distribution that has the same 90% interval as the level's t.
+        else:
             level_spread = np.sqrt((LEVEL_FREEDOM * level_spread**2 + np.log(self.gain) ** 2) / (LEVEL_FREEDOM + 1))
             # What no number of readings averages out: the hours of the visits, and the places of the collars.
             collars = climate.about.get("collar_mean_error", 0)
@@ -93,7 +96,7 @@ class SiteFit:
                 mean, scatter = mean + kriged, scatter - explained
             # A mean lies above the median by what passes. What is unknown of the site as a whole does not raise it.
             drift = np.vecdot(trace.regressors.drifting, trace.regressors.drifting)[:-1]
-            passing = self.posterior.overall_factor * (np.minimum(variance, drift) + scatter)
+            passing = self.posterior.overall_factor * (self.unlifted * np.minimum(variance, drift) + scatter)
             variance = np.where(measured, 0, factors.weights * variance) + factors.scatter * scatter
             prior_median = self._prior_median(trace)
             median = prior_median * np.exp(mean)

@@ -118,4 +118,4 @@ def file_table(files: Iterable[InboxFile]) -> pd.DataFrame:
             }
         rows.append(row)
     columns = ["file", "status", "format", "rows read", "rows left out", "values masked", "notes"]
-    return pd.DataFrame(rows, columns=columns).fillna("")
+    return pd.DataFrame(rows, columns=columns, dtype="str").fillna("")
