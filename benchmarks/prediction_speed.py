@@ -47,11 +47,12 @@ def seconds(home: Home, *arguments: object) -> str:
 def fill(root: Path, rng: np.random.Generator) -> None:
     """100 site-years that lack one fortnight in five, from Parquet to Parquet."""
     home, names = new_home(root, 100)
-    record(names[0], rng, 2000).to_parquet(home.inbox / "training.parquet")
-    soil_pipeline.train(home)
     table = pd.concat(record(name, rng) for name in names)
     table.assign(flux=table["flux"].mask(table.index // 336 % 5 == 2)).to_parquet(root / "gaps.parquet")
-    print("predict:", seconds(home, "predict", root / "gaps.parquet", "--out", root / "filled.parquet"))
+    for model, hours in {"the base model": 50, "the home's own network": 2000}.items():
+        table.head(hours).to_parquet(home.inbox / "training.parquet")
+        soil_pipeline.promote(soil_pipeline.train(home), home)
+        print(f"predict, with {model}:", seconds(home, "predict", root / "gaps.parquet", "--out", root / "out.parquet"))
     started = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "benchmarks.flux_peers", root / "gaps.parquet", root / "peer.parquet"], check=True

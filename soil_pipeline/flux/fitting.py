@@ -16,7 +16,8 @@ from soil_pipeline.flux.calibration.estimate import base_flux
 from soil_pipeline.flux.inference import infer
 from soil_pipeline.flux.model import FluxModel
 from soil_pipeline.flux.network.features import Examples, make_examples, require_channels
-from soil_pipeline.flux.network.layers import FluxNetwork, Shape, stack_weights
+from soil_pipeline.flux.network.layers import FluxNetwork, stack_weights
+from soil_pipeline.flux.network.shape import Shape
 from soil_pipeline.flux.network.training import Listener, Task, Trained, renumbered, unheard
 from soil_pipeline.flux.validation.splits import Split
 from soil_pipeline.traces.traceset import TraceSet

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from soil_pipeline.flux.base.model import FILE, BaseModel, packaged_base
 from soil_pipeline.flux.calibration.blend import Blend, Share
 from soil_pipeline.flux.calibration.conditions import conditions_of
 from soil_pipeline.flux.calibration.estimate import Estimate, Unread
-from soil_pipeline.flux.network.features import make_examples
+from soil_pipeline.flux.network.features import HEADS, make_examples
+from soil_pipeline.flux.network.shape import Shape, Weights
 from soil_pipeline.traces.traceset import TraceSet
-
-if TYPE_CHECKING:
-    from soil_pipeline.flux.network.layers import Shape, Weights
 
 STEPS_AT_ONCE = 1_500_000  # The network's inputs take far more memory than the traces do.
 MOST_OUTSIDE = 0.1
@@ -35,8 +33,8 @@ class FluxModel:
     ranges: dict[str, list[float]]  # Of the drivers and properties beside its flux readings, as [low, high].
     base: BaseModel = field(default_factory=packaged_base)
     blend: Blend = field(default_factory=Blend)
-    weights: "Weights" = field(default_factory=dict)
-    shape: "Shape | None" = None
+    weights: Weights = field(default_factory=dict)
+    shape: Shape | None = None
     sites: list[str] = field(default_factory=list)  # In the order of the embedding.
     own_inputs: list[str] = field(default_factory=list)  # The home's own channels that the network reads.
     curves: list[list[list[float]]] = field(default_factory=list)  # [member, check]: step, and both losses.
@@ -47,6 +45,13 @@ class FluxModel:
     def packaged(self) -> bool:
         """Whether it is the base model alone."""
         return self.shape is None
+
+    @property
+    def heads(self) -> set[str]:
+        """What it predicts."""
+        if self.packaged:
+            return {"flux"}
+        return {head for head, trained in zip(HEADS, self.weights["trained_heads"][0], strict=True) if trained}
 
     def outputs(self, traces: TraceSet, only: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """What the network says at each step, as `infer` describes it. It reads none of the traces' flux."""
@@ -71,10 +76,14 @@ class FluxModel:
         With `known`, it alone gives the readings and the sites' climates, and `traces` may overlap in time.
         Whatever is scored must be `blind`, since the base model may have been trained on the very site.
         """
-        source = None if known is None else Unread(known, self.outputs(known))
-        return Estimate(
-            Unread(traces, self.outputs(traces)), source, self.settings.input_mode, self.base, self.blend, blind
-        )
+        # Running the network is most of the work, so it is spared where nothing would come of it.
+        is_asked = blind or self.heads != {"flux"} or any(map(self.blend.has_a_say, traces.about["site"]))
+
+        def unread(traces: TraceSet) -> Unread:
+            return Unread(traces, self.outputs(traces) if is_asked else {})
+
+        source = None if known is None else unread(known)
+        return Estimate(unread(traces), source, self.settings.input_mode, self.base, self.blend, blind)
 
     def predict(self, traces: TraceSet, known: TraceSet | None = None, blind: bool = False) -> dict[str, np.ndarray]:
         return self.estimate(traces, known, blind).outputs
@@ -122,8 +131,6 @@ class FluxModel:
         card = _from_format_1(card) if "prior" in card else card
         card |= {"settings": ModelSettings(**card["settings"]), "blend": Blend.from_json(card["blend"])}
         if card["shape"]:
-            from soil_pipeline.flux.network.layers import Shape
-
             card |= {"shape": Shape(**card["shape"]), "weights": load_file(folder / _WEIGHTS)}
         return cls(**card, base=BaseModel.load(folder) if (folder / FILE).exists() else packaged_base())
 

@@ -22,9 +22,10 @@ def prediction_table(model: FluxModel, estimate: Estimate, wanted: np.ndarray | 
     if "colonization" in outputs:
         columns["colonized"] = colonized_probability(traces, outputs)
         columns["colonized_at"] = pd.DatetimeIndex(traces.per_step(colonization_dates(traces, outputs)), tz="UTC")
-    columns["drivers"] = describe_drivers(traces, estimate.mode)
+    drivers = describe_drivers(traces, estimate.mode)
+    columns["drivers"] = pd.array(drivers.categories, "str").take(drivers.codes)
     rows = estimate.driven & np.isnan(traces.channel(PADDING)) & wanted
-    table = as_table(traces, columns).astype({"drivers": "str"})
+    table = as_table(traces, columns)
     table = table if rows.all() else table[rows].reset_index(drop=True)
     sites, site = table["site"].cat.categories, table["site"].cat.codes
     outside = model.outside_training(traces)

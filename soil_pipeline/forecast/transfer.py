@@ -14,7 +14,8 @@ from soil_pipeline.config.forecast import ForecastSettings
 from soil_pipeline.flux.fitting import Trainer
 from soil_pipeline.flux.model import FluxModel
 from soil_pipeline.flux.network.features import has_drivers, make_examples
-from soil_pipeline.flux.network.layers import FluxNetwork, Weights, stack_weights
+from soil_pipeline.flux.network.layers import FluxNetwork, stack_weights
+from soil_pipeline.flux.network.shape import Weights
 from soil_pipeline.flux.network.training import CHUNK, LANES, Task
 from soil_pipeline.flux.validation.metrics import Score, mean_score, site_scores
 from soil_pipeline.forecast.arms import Arms, window_numbers

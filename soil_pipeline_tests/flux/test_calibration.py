@@ -176,7 +176,8 @@ def test_the_network_prevails_where_it_is_better_but_not_at_a_site_of_visits(mod
     held = (step > 600) & (step < 900)
     good, bad = (fit_blend(traces, conditions, base, network, ~held, held) for network in (flux, np.full_like(flux, 2)))
     assert good.known.weight > 0.9 > 0.2 > bad.known.weight > bad.new.weight
-    assert (bad.share("chambers"), bad.share("field")) == (bad.known, bad.new)
+    assert (good.share("chambers"), good.share("field")) == (good.known, good.new)
+    assert (bad.share("elsewhere").weight, bad.has_a_say("elsewhere"), bad.has_a_say("field")) == (0, False, True)
 
 
 def test_the_uncalibrated_prediction_of_a_fold_reads_no_test_flux(model):

@@ -13,7 +13,7 @@ from soil_pipeline.device import best_device
 from soil_pipeline.flux import inference
 from soil_pipeline.flux.network import feed, layers, passes, recurrence, training
 from soil_pipeline.flux.network.features import make_examples
-from soil_pipeline.flux.network.layers import FluxNetwork, Shape
+from soil_pipeline.flux.network.layers import FluxNetwork
 from soil_pipeline.flux.network.loss import loss_terms
 from soil_pipeline.flux.network.recurrence import lstm_layer
 from soil_pipeline.flux.network.replay import tensor_cores
@@ -26,6 +26,7 @@ from soil_pipeline.flux.network.schedule import (
     training_plan,
     whole_traces,
 )
+from soil_pipeline.flux.network.shape import Shape
 from soil_pipeline.flux.network.training import Task, train
 from soil_pipeline.simulation.demo_sites import demo_sites
 from soil_pipeline.simulation.twin import generated_weather, simulate

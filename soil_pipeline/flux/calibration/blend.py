@@ -25,6 +25,7 @@ KNOWN_SITE_PENALTY = 1.7  # The network's error variance outside the training pe
 NEW_SITE_PENALTY = 8.0  # The same at a new site.
 KNOWN_LEVEL_SPREAD = 0.15  # Of a site that the network was trained on.
 LEAST_SPREAD_FACTOR = 0.03
+LEAST_SHARE = 0.05  # A smaller one counts as none.
 
 
 class Share(NamedTuple):
@@ -44,7 +45,12 @@ class Blend:
     ranges: dict[str, list[float]] = field(default_factory=dict)  # Of the conditions, as [low, high].
 
     def share(self, site: str) -> Share:
-        return self.known if site in self.familiar else self.new
+        share = self.known if site in self.familiar else self.new
+        return share if share.weight >= LEAST_SHARE else share._replace(weight=0)
+
+    def has_a_say(self, site: str) -> bool:
+        """Whether the network moves what is expected at the site at all."""
+        return site in self.trained or self.share(site).weight > 0
 
     def season_support(self, trace: Conditions) -> np.ndarray:
         if min(self.seasons, default=1) == 1:

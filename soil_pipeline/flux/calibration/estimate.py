@@ -72,7 +72,7 @@ class Estimate:
         whole = Filled._make(np.full(len(self.driven), np.nan, np.float32) for _ in Filled._fields)
         whole = whole._replace(measured=np.zeros(len(self.driven), bool))
         for _, fit in self.fits():
-            for span, filled in fit.fill(self._wanted):
+            for span, filled in fit.fill():
                 for column, values in zip(whole, filled, strict=True):
                     column[span] = values
         network = {"network" if name == "flux" else name: values for name, values in self.target.network.items()}
@@ -124,13 +124,13 @@ class Estimate:
             ]
 
         fitted = laid_out(own, readings)
-        wanted = laid_out(targets, None) if known else fitted
+        asked = laid_out(targets, None) if known else fitted
         if source.network:
             mean = self._mean_departure(fitted, source)
             level = mean * (1 if site in self.blend.trained and not is_read else self.blend.share(site).weight)
             fitted = [self._blended(trace, source, site, mean, level) for trace in fitted]
-            wanted = [self._blended(trace, self.target, site, mean, level) for trace in wanted] if known else fitted
-        return SiteFit(fitted, wanted, climate, self.free_level)
+            asked = [self._blended(trace, self.target, site, mean, level) for trace in asked] if known else fitted
+        return SiteFit(fitted, asked, self._wanted, climate, self.free_level)
 
     def _mean_departure(self, traces: list[Trace], source: Unread) -> float:
         """Of the network from the base model, where the network has support."""

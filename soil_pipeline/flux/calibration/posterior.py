@@ -77,22 +77,25 @@ class Posterior:
         self.overall_factor = (self.misfit + PRIOR_READINGS) / (self.readings + PRIOR_READINGS)
         self.factors = Factors._make(HELD_OUT_WIDENING * factor for factor in self._factors_of_the_site())
 
-    def along(self, regressors: Regressors, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """At a trace's `wanted` steps, and else NaN:
+    def means(self, regressors: Regressors, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of x·w and of u·v at a trace's `wanted` steps, and else NaN."""
+        lasting, drifting = np.full((2, len(wanted) + 1), np.nan, np.float32)
+        for days in regressors.days(wanted):
+            lasting[days.step] = days.lasting @ self.lasting
+            drifting[days.step] = (days.drifting @ both_ends(self.drifting, self.nodes.searchsorted(days.day)))[..., 0]
+        return lasting[:-1], drifting[:-1]
 
-        The means of x·w and of u·v, and the variance of their sum, without the site's factor."""
-        lasting, drifting, variance = np.full((3, len(wanted) + 1), np.nan, np.float32)
-        own, across = self.covariances
+    def variance(self, regressors: Regressors, wanted: np.ndarray) -> np.ndarray:
+        """Of x·w + u·v at a trace's `wanted` steps, and else zero. It lacks the site's factor."""
+        variance, (own, across) = np.zeros(len(wanted) + 1, np.float32), self.covariances
         for days in regressors.days(wanted):
             node = self.nodes.searchsorted(days.day)
-            lasting[days.step] = days.lasting @ self.lasting
-            drifting[days.step] = (days.drifting @ both_ends(self.drifting, node))[..., 0]
             # Given w, the mean of v moves by -gain·w.
             net = days.lasting - days.drifting @ both_ends(self.gain, node)
             whitened = (net.reshape(-1, self.columns) @ self.root).reshape(net.shape)
             covariance = np.block([[own[node], across[node].mT], [across[node], own[node + 1]]])
             variance[days.step] = np.vecdot(whitened, whitened) + np.vecdot(days.drifting @ covariance, days.drifting)
-        return lasting[:-1], drifting[:-1], variance[:-1]
+        return variance[:-1]
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws of the weights' errors: the lasting [column, draw] and the drifting [node, drift, draw]."""
@@ -160,7 +163,8 @@ class Posterior:
             return False
         parts = []
         for trace, trust in zip(self.evidence, self.trust, strict=True):
-            lasting, drifting, variance = self.along(trace.regressors, trace.visit)
+            lasting, drifting = self.means(trace.regressors, trace.visit)
+            variance = self.variance(trace.regressors, trace.visit)
             columns = [trace.departure - lasting - drifting, variance, trace.scatter**2 + trace.extra, trust]
             parts.append(np.array(columns)[:, trace.visit])
         residual, variance, noise, before = np.concatenate(parts, axis=1)

@@ -12,7 +12,7 @@ from soil_pipeline.flux.calibration.terms import DRIFTING, LASTING, SCATTER, SMO
 
 SMOOTH_WAVES = 64  # Random Fourier features (Rahimi and Recht 2007), each with a sine and a cosine.
 FREQUENCIES = np.random.default_rng(0).standard_normal((len(SMOOTH), SMOOTH_WAVES), np.float32)
-STEPS_AT_ONCE = 4096
+STEPS_AT_ONCE = 2048
 INPUT_SPREAD, EVENT_SPREAD = 0.12, 0.25  # For a standard deviation of a home's own input, and for a fresh event.
 
 

@@ -50,12 +50,12 @@ class Trace(NamedTuple):
 
 
 class SiteFit:
-    """Fits a site's `known` traces, in order to predict its `targets`, which may be the same list."""
+    """Fits a site's `known` traces, in order to predict the `wanted` steps of its `targets`, which may be the same."""
 
     def __init__(
-        self, known: Sequence[Trace], targets: Sequence[Trace], climate: Climate, free_level: bool = False
+        self, known: Sequence[Trace], targets: Sequence[Trace], wanted: np.ndarray, climate: Climate, free_level: bool
     ) -> None:
-        self.known, self.targets, self.climate = known, targets, climate
+        self.known, self.targets, self.wanted, self.climate = known, targets, wanted, climate
         self.prior: SitePrior[np.ndarray] = known[0].regressors.prior
         flux = np.concatenate([trace.flux for trace in known])
         sampled = np.concatenate([trace.regressors.trace.sampled for trace in known])[np.isfinite(flux)]
@@ -77,27 +77,30 @@ class SiteFit:
         self.level_spread = FREE_LEVEL * level_spread if free_level and len(flux) else level_spread
         for trace in [*known, *([] if targets is known else targets)]:
             trace.regressors.lasting[:-1, 0] = np.nan_to_num(self.level_spread * self._scaling(trace))
-        days = np.concatenate([np.unique(trace.regressors.trace.day) for trace in (*known, *targets)])
-        self.posterior = Posterior([self._evidence(trace) for trace in known], days)
+        days = [trace.regressors.trace.day[np.isfinite(trace.flux)] for trace in known]
+        days += [trace.regressors.trace.day[wanted[trace.regressors.trace.span]] for trace in targets]
+        self.posterior = Posterior([self._evidence(trace) for trace in known], np.unique(np.concatenate(days)))
 
-    def fill(self, wanted: np.ndarray) -> Iterator[tuple[slice, Filled]]:
+    def fill(self) -> Iterator[tuple[slice, Filled]]:
         """Each target's steps, and its calibrated flux. A trace that was fitted keeps its readings."""
-        factors = self.posterior.factors
+        factors, wanted = self.posterior.factors, self.wanted
         for number, trace in enumerate(self.targets):
             conditions = trace.regressors.trace
             measured = np.zeros(len(trace.expected), bool)
             if self.targets is self.known:
                 measured = np.isfinite(trace.flux + trace.expected) & (self.posterior.trust[number] >= LEAST_TRUST)
                 measured &= ~conditions.sampled
-            lasting, drifting, variance = self.posterior.along(trace.regressors, wanted[conditions.span])
+            unread = wanted[conditions.span] & ~measured
+            lasting, drifting = self.posterior.means(trace.regressors, wanted[conditions.span])
+            variance = self.posterior.variance(trace.regressors, unread)
             mean, scatter = lasting + drifting, self.scatter(trace) ** 2
             if self.targets is self.known:
-                kriged, explained = self._kriged_errors(number, mean, wanted[conditions.span] & ~measured)
+                kriged, explained = self._kriged_errors(number, mean, unread)
                 mean, scatter = mean + kriged, scatter - explained
             # A mean lies above the median by what passes. What is unknown of the site as a whole does not raise it.
             drift = np.vecdot(trace.regressors.drifting, trace.regressors.drifting)[:-1]
             passing = self.posterior.overall_factor * (self.unlifted * np.minimum(variance, drift) + scatter)
-            variance = np.where(measured, 0, factors.weights * variance) + factors.scatter * scatter
+            variance = factors.weights * variance + factors.scatter * scatter
             prior_median = self._prior_median(trace)
             median = prior_median * np.exp(mean)
             flux = np.maximum(median * np.exp(passing / 2) - self.offset, LEAST_FLUX * self.offset)

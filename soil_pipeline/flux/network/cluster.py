@@ -19,8 +19,8 @@ from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.device import best_device
 from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.network.features import Examples
-from soil_pipeline.flux.network.layers import Shape
 from soil_pipeline.flux.network.passes import train_in_passes
+from soil_pipeline.flux.network.shape import Shape
 from soil_pipeline.flux.network.training import Check, Listener, Task, Trained, train, unheard
 
 log = logging.getLogger(__name__)

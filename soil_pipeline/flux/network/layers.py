@@ -5,7 +5,6 @@ model, an ensemble, or twenty folds in training, each with its own weights and s
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,23 +14,12 @@ from torch.nn import functional
 
 from soil_pipeline.flux.network.features import HEADS
 from soil_pipeline.flux.network.recurrence import lstm_layer
+from soil_pipeline.flux.network.shape import Shape, Weights
 
 EMBEDDING = 4
 ATTENDED = 15
 HEAD_WIDTH = 32
 SCORE_BOUND = 4.0
-
-Weights = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Shape:
-    inputs: int
-    statics: int
-    sites: int
-    attention_steps: int  # 0 switches attention off.
-    width: int = 64
-    depth: int = 2
 
 
 class Outputs(NamedTuple):

@@ -9,7 +9,7 @@ from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.device import best_device
 from soil_pipeline.errors import SoilError
 from soil_pipeline.flux.network.features import Examples
-from soil_pipeline.flux.network.layers import Shape
+from soil_pipeline.flux.network.shape import Shape
 from soil_pipeline.flux.network.training import Listener, Task, Trained, Watcher, renumbered, train, unheard
 
 MOST_MODELS = 128  # About one for each multiprocessor of a large card.

@@ -11,7 +11,7 @@ from torch import Tensor
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.flux.network.features import Examples
 from soil_pipeline.flux.network.feed import Feed
-from soil_pipeline.flux.network.layers import FluxNetwork, Shape, Weights, stack_weights, with_missing_flags
+from soil_pipeline.flux.network.layers import FluxNetwork, stack_weights, with_missing_flags
 from soil_pipeline.flux.network.loss import loss_terms, term_weights, total_loss
 from soil_pipeline.flux.network.replay import Replayed, tensor_cores
 from soil_pipeline.flux.network.schedule import (
@@ -23,6 +23,7 @@ from soil_pipeline.flux.network.schedule import (
     stack_plans,
     training_plan,
 )
+from soil_pipeline.flux.network.shape import Shape, Weights
 from soil_pipeline.optimizer import Optimizer, one_cycle
 
 LANES = 16
@@ -77,7 +78,7 @@ def default_steps(labelled_steps: int, simulated: bool) -> int:
     Simulated flux has no noise to overfit, and repays longer training. Rounding lets most folds of a pass
     end together.
     """
-    return 200 * int(np.clip((3 if simulated else 1) * labelled_steps**0.5 / 200, 1, 40))
+    return 200 * int(np.clip((3 if simulated else 0.5) * labelled_steps**0.5 / 200, 1, 40))
 
 
 def unheard(position: int, check: Check) -> None:

@@ -10,13 +10,15 @@ from pathlib import Path
 
 import torch
 from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.device import best_device
 from soil_pipeline.flux.network.features import Examples
-from soil_pipeline.flux.network.layers import FluxNetwork, Shape
+from soil_pipeline.flux.network.layers import FluxNetwork
 from soil_pipeline.flux.network.passes import train_in_passes
+from soil_pipeline.flux.network.shape import Shape
 from soil_pipeline.flux.network.training import Check, Listener, Task, Trained, train, unheard
 
 _BAR = "Training |{bar:30}| {n:.0f} of {total} networks, {elapsed} gone, {remaining} left"
@@ -93,10 +95,14 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """Cores take a network each. Threads within so small a one gain little, and on a busy machine lose tenfold."""
+    """Cores take a network each. Threads within so small a one gain little, and on a busy machine lose tenfold.
+
+    That holds for NumPy's too, with which the caller scores each network while the next ones train.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with threadpool_limits(1, "blas"):
+            yield
     finally:
         torch.set_num_threads(before)

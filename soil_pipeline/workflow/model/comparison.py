@@ -8,7 +8,7 @@ import pandas as pd
 
 from soil_pipeline.channels import least_real
 from soil_pipeline.errors import listed
-from soil_pipeline.flux.network.features import HEADS, has_drivers
+from soil_pipeline.flux.network.features import has_drivers
 from soil_pipeline.flux.validation.baseline import curve_baseline
 from soil_pipeline.flux.validation.metrics import Score, mean_score, site_scores
 from soil_pipeline.flux.validation.splits import MIN_TEST_READINGS, kept_out
@@ -73,20 +73,12 @@ def judge(traces: TraceSet, challenger: "FluxModel", champion: "FluxModel") -> t
         )
     new, old = over_sites(scores["challenger"]), over_sites(scores["champion"])
     if new.n < MIN_TEST_READINGS:
-        if champion.packaged and (added := _heads(challenger) - {"flux"}):
+        if champion.packaged and (added := challenger.heads - {"flux"}):
             return True, f"the old champion is the base model, which cannot give {listed(sorted(added))}", scores
         too_few = f"a comparison needs {MIN_TEST_READINGS} flux readings in the stretches kept out of training"
         return False, f"{too_few}, and there are {new.n} that both can predict", scores
     evidence = f"on {new.n:,} {traces.origin} readings that neither trained on"
     return new.rmse <= old.rmse, f"the challenger's RMSE is {new.rmse:.4g} against {old.rmse:.4g}, {evidence}", scores
-
-
-def _heads(model: "FluxModel") -> set[str]:
-    return (
-        {head for head, trained in zip(HEADS, model.weights["trained_heads"][0], strict=True) if trained}
-        if model.weights
-        else set()
-    )
 
 
 def over_sites(scores: SiteScores) -> Score:
