@@ -88,8 +88,8 @@ def test_each_ablation_changes_one_setting_and_is_in_mlflow(demo):
 
 def test_every_head_predicts(demo):
     predictions = pd.read_parquet(demo[0].reports / "predictions.parquet")
-    assert np.isfinite(predictions[["flux", "colonized"]]).all(axis=None)
-    assert np.isfinite(predictions[["mbc", "soc"]]).all(axis=1).equals(predictions["drivers"] == "era5")
+    assert np.isfinite(predictions[["flux", "colonized", "mbc", "soc"]]).all(axis=None)
+    assert set(predictions["drivers"]) == {"era5"}
 
 
 def blocks(page, language):

@@ -61,7 +61,8 @@ def complete(
         for source, guides in site.measured_guides():
             site.take(source, guides)
     memo = {} if memo is None else memo
-    cases = {site.name: case for site in plots if (case := site.land_case())}
+    # A simulation has weather only where it has soil too.
+    cases = {} if simulated else {site.name: case for site in plots if (case := site.land_case())}
     digests = {name: _digest(case) for name, case in cases.items()}
     soils = {digest: soil for digest in digests.values() if (soil := memo.get(digest)) is not None}
     due = {digests[name]: case for name, case in cases.items() if digests[name] not in soils}

@@ -56,7 +56,7 @@ def _transfer(home: Home) -> list[str]:
     verdict, failed = transfer.verdicts[-1], [each.stage for each in transfer.verdicts if each.result == "failed"]
     forecast = "the stand-in forecast" if transfer.source == "stand-in" else "the forecast"
     if failed:
-        meaning = f"It costs more skill than the article's test allows in stage {listed(failed)}."
+        meaning = f"That is more loss of skill than the article's test allows ({', '.join(failed).replace('_', ' ')})."
     elif verdict.result == "inconclusive":
         meaning = "It does as well with its days shuffled, so this shows only the season."
     else:

@@ -28,7 +28,8 @@ from soil_pipeline.optimizer import Optimizer, one_cycle
 
 LANES = 16
 CHUNK = 64
-CHECKS = 8
+FEWEST_CHECKS, MOST_CHECKS = 4, 8
+STEPS_A_CHECK = 50  # Checks that are any closer cost more than they tell.
 WEIGHT_DECAY = 0.01
 SCALER_SAMPLE = 10_000
 LEVEL_SAMPLE = 50_000
@@ -148,7 +149,8 @@ class _Course(NamedTuple):
         steps = settings.steps or default_steps(len(rows), examples.simulated)
         plan = training_plan(examples, pieces, (steps, LANES, CHUNK), rng)
         validation = _thinned(pieces_of(examples, task.validation, labelled), rng)
-        checks = {-(-steps * number // CHECKS) for number in range(1, CHECKS + 1)}
+        count = int(np.clip(steps // STEPS_A_CHECK, FEWEST_CHECKS, MOST_CHECKS))
+        checks = {-(-steps * number // count) for number in range(1, count + 1)}
         return cls(
             task.start_from or _first_weights(examples, rows, pieces, shape, task.seed),
             _site_levels(examples, rows[:: 1 + len(rows) // LEVEL_SAMPLE]),

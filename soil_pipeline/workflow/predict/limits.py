@@ -33,7 +33,7 @@ def facts_of(model: "FluxModel", site: str, estimate: "Estimate") -> dict[str, A
     traces = estimate.target.traces
     read = np.isfinite(traces.channel("flux"))
     wild = read & ~estimate.outputs["measured"] & ~(traces.channel(READ_SHARE) < LEAST_READ_SHARE)
-    is_derived = ~has_own_drivers(traces, estimate.mode) & np.isnan(traces.channel(PADDING))
+    is_derived = ~has_own_drivers(traces, estimate.mode) & estimate.driven & np.isnan(traces.channel(PADDING))
     sources = np.concatenate([codes[is_derived] for codes in driver_sources(traces, estimate.mode)])
     counts = np.bincount(sources, minlength=len(DriverSource))
     solar_days = (traces.time[read] + np.timedelta64(round(240 * traces.about["lon"][0]), "s")).astype("datetime64[D]")
