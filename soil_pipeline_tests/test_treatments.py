@@ -116,6 +116,12 @@ def test_the_response_finds_q10_and_the_flux_at_ten_degrees():
     assert row["q10_kind"] == "apparent"
 
 
+def test_the_q10_of_a_full_record_is_unsure_where_months_depart_from_the_curve():
+    months = np.random.default_rng(0).lognormal(0, 0.3, 12)[SEASON["time"].dt.month - 1]
+    plain, uneven = (estimated(SEASON.assign(flux=SEASON["flux"] * each)).response().iloc[0] for each in (1, months))
+    assert uneven["q10_hi"] / uneven["q10_lo"] > 1.3 > plain["q10_hi"] / plain["q10_lo"]
+
+
 def test_two_visits_cannot_tell_a_q10():
     row = estimated(logged(survey([1])[:2])).response().iloc[0]
     assert np.isnan(row["q10"])
@@ -181,9 +187,10 @@ def test_a_homes_own_input_and_events_explain_what_the_soil_does_not(tmp_path):
 def test_a_home_with_flux_for_july_alone_falls_back_on_the_base_model(tmp_path):
     home = measured_home(tmp_path, sites=())
     pd.DataFrame({"site": ["a"], "lat": 45, "lon": 0, "timezone": "UTC"}).to_csv(home.site_table, index=False)
-    only_at(SEASON, SEASON["time"].dt.month == 7, "flux").assign(site="a").to_csv(home.inbox / "a.csv")
+    (july := only_at(SEASON, SEASON["time"].dt.month == 7, "flux")).assign(site="a").to_csv(home.inbox / "a.csv")
     soil_pipeline.run(home, "predictions")
     total = soil_pipeline.totals(home).iloc[0]
     assert total["total_lo"] < true_total() < total["total_hi"]
     assert total["total"] == pytest.approx(true_total(), rel=0.1)
+    assert total["total"] == pytest.approx(total_of(july), rel=0.01)
     assert "season" in pd.read_parquet(home.reports / "predictions.parquet")["outside"][0]

@@ -73,12 +73,13 @@ function show() {
       });
     }
   }
-  const sentences = totalsOf(chosen, first, last).map(({ total, interval, from, to, partial }) => (
+  const own = totalsOf(chosen, first, last);
+  const sentences = own.map(({ total, interval, from, to, partial }) => (
     `${chosen.name} gave off ${total} g C/m² from ${from} to ${to} (90% interval: ${interval}).`
     + (partial ? " That is only part of these months." : "")
   ));
   document.getElementById("answer").textContent = sentences.join(" ") || `${chosen.name} has no record then.`;
-  draw(chosen.series, [`${first}-01`, `${lastDayOf(last)} 23:59`]);
+  draw(chosen.series, [own.at(0)?.from ?? `${first}-01`, `${own.at(-1)?.to ?? lastDayOf(last)} 23:59`]);
 }
 
 function draw(series, range) {

@@ -18,19 +18,24 @@ def read_events(path: Path, sites: pd.DataFrame) -> pd.DataFrame:
     """`site, time, kind`. A row is for its `site`, or for the sites of its `treatment`, or with neither for all."""
     if not path.exists():
         return pd.DataFrame(columns=["site", "time", "kind"])
-    table = read_table(path, ["date", "event"]).reindex(columns=["site", "treatment", "date", "event"])
+    table = read_table(path, ["date", "event"])
+    table = table if "site" in table else table.rename(columns={"plot": "site"})
+    table = table.reindex(columns=["site", "treatment", "date", "event"])
     if (blank := table[["date", "event"]].isna().any(axis=1)).any():
         raise SoilError(f"{path}, row {blank.idxmax()} needs a date and an event. Fill them in.")
     refuse_unknown_sites(table["site"].dropna(), sites, path)
     times(table["date"], pd.Series("UTC", table.index), path)  # Names a bad date by its row in the file.
-    pairs = table.reset_index(names="row").merge(
-        sites[["site", "treatment", "timezone"]], "cross", suffixes=("_named", "")
+    rows = table.reset_index(names="row").astype({"site": "str"})
+    places, has_site = sites[["site", "treatment", "timezone"]], rows["site"].notna()
+    pairs = pd.concat(
+        [
+            rows[has_site].merge(places, on="site", suffixes=("_named", "")),
+            rows[~has_site].drop(columns="site").merge(places, "cross", suffixes=("_named", "")),
+        ],
+        ignore_index=True,
     )
-    for name in ("site", "treatment"):
-        pairs = pairs[
-            pairs[f"{name}_named"].isna()
-            | (pairs[f"{name}_named"].astype("str").str.casefold() == pairs[name].str.casefold())
-        ]
+    named, own = (pairs[name].astype("str").str.casefold() for name in ("treatment_named", "treatment"))
+    pairs = pairs[named.isna() | (named == own)]
     if unmatched := table.index.difference(pairs["row"]).tolist():
         raise SoilError(f"{path}, row {unmatched[0]} names a treatment that no such site has in sites.csv. Correct it.")
     kinds = pairs["event"].astype("str").map(lambda word: own_channel(EVENT, word))

@@ -3,7 +3,9 @@
     log expected = log base + level share × mean(d) + share × support(t) × (d(t) − mean(d)),   d = log(network / base)
 
 The share follows how well each does on the validation readings. The support is 1 in the seasons and conditions that the
-network's readings cover, and falls to 0 outside them, where the base model then stands alone.
+network's readings cover, and falls to 0 outside them, where the base model then stands alone. The share also
+falls with the square of the site's mean support: what the network explains in one month, the calibration cannot learn
+for the other eleven.
 """
 
 from dataclasses import dataclass, field, replace
@@ -63,6 +65,9 @@ class Blend:
             beyond = np.nan_to_num(np.maximum(low - getattr(trace, name), getattr(trace, name) - high))
             support *= (1 - beyond / FADE[name]).clip(0, 1)
         return support
+
+    def mean_support(self, traces: list[Conditions]) -> float:
+        return float(np.concatenate([self.support(trace)[trace.driven] for trace in traces]).mean())
 
     def narrowed(self, prior: SitePrior[np.ndarray], site: str, support: float, is_read: bool) -> SitePrior[np.ndarray]:
         """Where the network does better than the base model, the site departs less from what is expected."""

@@ -113,7 +113,7 @@ class Estimate:
         climate = Climate.of(own)
         prior = self.base.prior(climate, self.blind)
         if source.network:
-            support = float(np.concatenate([self.blend.support(trace) for trace in own]).mean())
+            support = min(self.blend.mean_support(traces) for traces in (own, targets))
             prior = self.blend.narrowed(prior, site, support, is_read)
 
         def laid_out(traces: list[Conditions], flux: np.ndarray | None) -> list[Trace]:
@@ -126,10 +126,10 @@ class Estimate:
         fitted = laid_out(own, readings)
         asked = laid_out(targets, None) if known else fitted
         if source.network:
-            mean = self._mean_departure(fitted, source)
-            level = mean * (1 if site in self.blend.trained and not is_read else self.blend.share(site).weight)
-            fitted = [self._blended(trace, source, site, mean, level) for trace in fitted]
-            asked = [self._blended(trace, self.target, site, mean, level) for trace in asked] if known else fitted
+            mean, share = self._mean_departure(fitted, source), self.blend.share(site).weight * support**2
+            level = mean * (1 if site in self.blend.trained and not is_read else share)
+            fitted = [self._blended(trace, source, share, mean, level) for trace in fitted]
+            asked = [self._blended(trace, self.target, share, mean, level) for trace in asked] if known else fitted
         return SiteFit(fitted, asked, self._wanted, climate, self.free_level)
 
     def _mean_departure(self, traces: list[Trace], source: Unread) -> float:
@@ -140,11 +140,9 @@ class Estimate:
             float(np.average(departure[known], weights=weight[known])) if (known := np.isfinite(departure)).any() else 0
         )
 
-    def _blended(self, trace: Trace, source: Unread, site: str, mean: float, level: float) -> Trace:
-        share = self.blend.share(site).weight * self.blend.support(trace.regressors.trace)
-        return trace._replace(
-            expected=trace.expected * np.exp(level + share * np.nan_to_num(_departure(trace, source) - mean))
-        )
+    def _blended(self, trace: Trace, source: Unread, share: float, mean: float, level: float) -> Trace:
+        shape = self.blend.support(trace.regressors.trace) * np.nan_to_num(_departure(trace, source) - mean)
+        return trace._replace(expected=trace.expected * np.exp(level + share * shape))
 
 
 def _departure(trace: Trace, source: Unread) -> np.ndarray:

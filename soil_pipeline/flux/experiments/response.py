@@ -12,6 +12,7 @@ import pandas as pd
 
 from soil_pipeline.flux.base.site_prior import Q10
 from soil_pipeline.flux.calibration.estimate import Estimate
+from soil_pipeline.flux.calibration.posterior import mirrored_normals
 from soil_pipeline.flux.calibration.regressors import Regressors
 from soil_pipeline.flux.calibration.scale import Z_90
 from soil_pipeline.flux.calibration.site_fit import SiteFit
@@ -23,6 +24,7 @@ LOG_Q10_SPREAD = 0.2  # Of the direct effect between soils: nine in ten have a Q
 LASTING_ERROR = 0.1  # How far the response to a lasting change may lie from that to the weather, however well known.
 SPELL_DAYS = 10  # The period of the warm and cool spells with which the calibration is probed.
 LEAST_RANGE = 5.0  # °C that the readings must span to tell a Q10.
+RESIDUAL_DAYS = 30  # For about this long, flux stays on one side of the curve.
 MOST_POINTS = 300
 
 
@@ -86,7 +88,11 @@ def response_row(estimate: Estimate) -> dict[str, object]:
     sums = estimate.carbon(np.where(inside, day - day[inside][0], -1)) / (CARBON_PER_MINUTE * traces.step_minutes)
     weights = np.maximum(np.bincount(days, curve), 1e-12)
     mean_design = np.column_stack([np.bincount(days, curve * column) / weights for column in design.T])
-    shifts = np.linalg.solve((design.T * curve) @ design + np.diag(ridge), mean_design.T @ (sums - sums.mean(axis=0)).T)
+    # Other weather would have left other residuals. So each month's also get a random weight: a wild bootstrap.
+    chance = mirrored_normals(np.random.default_rng(4), days[-1] // RESIDUAL_DAYS + 1, len(sums))
+    scores = np.add.reduceat(design * (flux - curve)[:, None], np.unique(days // RESIDUAL_DAYS, return_index=True)[1])
+    moved = mean_design.T @ (sums - sums.mean(axis=0)).T + scores.T @ chance[: len(scores)]
+    shifts = np.linalg.solve((design.T * curve) @ design + np.diag(ridge), moved)
     (r10, q10), (r10_draws, q10_draws) = np.exp(fitted), np.exp((fitted[:, None] + shifts).clip(-10, 10))
     direct, seen = direct_response(estimate), temperature[read] if len(read) else np.full(1, np.nan)
     notes = (

@@ -18,7 +18,7 @@ from soil_pipeline.workflow.model.tracked_training import train_and_log
 from soil_pipeline.workflow.model.validation import planned_folds, too_small
 from soil_pipeline.workflow.record.trace_store import present_traces
 
-COLUMNS = ["variant", "seed", "scheme", "fold", "origin", "n", "r2", "rmse"]
+COLUMNS = ["variant", "seed", "scheme", "fold", "origin", "n", "r2", "rmse", "network_r2", "network_rmse"]
 AS_SET = "as set"
 
 
@@ -56,7 +56,10 @@ def ablation_table(home: Home) -> pd.DataFrame:
     ]
     if not tables:
         return pd.DataFrame(columns=COLUMNS)
-    return scoreboard.shown(pd.concat(tables).query("model == 'lstm'"), COLUMNS)
+    # On measured flux the calibration can hide what a setting does to the network, so that is scored alone too.
+    scores = pd.concat(tables).set_index(["variant", "seed", "scheme", "fold"])
+    alone = scores.loc[scores["model"] == "network", ["r2", "rmse"]].add_prefix("network_")
+    return scoreboard.shown(scores[scores["model"] == "lstm"].join(alone).reset_index(), COLUMNS)
 
 
 def ablation_results(home: Home) -> list[Result]:

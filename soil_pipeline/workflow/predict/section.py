@@ -93,13 +93,14 @@ def _answers(series: Series, findings: list[Finding], notes: list[str]) -> Secti
 
 def _years(totals: pd.DataFrame) -> Section:
     years = totals[totals["by"] == "year"].rename(columns={"period": "year"})
-    years = years.assign(note=years["partial"].map({True: "part of the year", False: ""}))
+    days = ("only " + years["from"].str[5:] + " to " + years["to"].str[5:]).str.replace(" ", "\N{NO-BREAK SPACE}")
+    years = years.assign(days=days.where(years["partial"], "all"))
     text = "A total holds every hour of its days. Where the site's own probes had no value, the drivers were derived."
     if "common_total" in years:
         text += " Under common weather, each month has the site's usual drivers. What then differs is the soil."
     if len(years) > MOST_YEARLY_ROWS:
         text += f" These are the first {MOST_YEARLY_ROWS} rows. totals.csv has them all."
-    columns = ["site", "year", "total", "common_total", "from", "to", "note", "covered", "measured"]
+    columns = ["site", "year", "total", "common_total", "days", "covered", "measured"]
     return Section("Year by year", [text, _shown(years, columns).head(MOST_YEARLY_ROWS)])
 
 
