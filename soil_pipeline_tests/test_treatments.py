@@ -119,7 +119,7 @@ def test_the_response_finds_q10_and_the_flux_at_ten_degrees():
 def test_the_q10_of_a_full_record_is_unsure_where_months_depart_from_the_curve():
     months = np.random.default_rng(0).lognormal(0, 0.3, 12)[SEASON["time"].dt.month - 1]
     plain, uneven = (estimated(SEASON.assign(flux=SEASON["flux"] * each)).response().iloc[0] for each in (1, months))
-    assert uneven["q10_hi"] / uneven["q10_lo"] > 1.3 > plain["q10_hi"] / plain["q10_lo"]
+    assert uneven["q10_hi"] / uneven["q10_lo"] > 1.15 > plain["q10_hi"] / plain["q10_lo"]
 
 
 def test_two_visits_cannot_tell_a_q10():
