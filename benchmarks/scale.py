@@ -55,10 +55,10 @@ def costs(home: Home) -> dict[str, str]:
         steps = [step for run in instance.get_runs()[::-1] for step in instance.get_run_step_stats(run.run_id)]
     commands |= {
         "run again": cost("run"),
+        "totals": cost("totals"),
         "train --no-attention": cost("train", "--no-attention"),
         "predict, all files": cost("predict", *home.inbox.iterdir(), "--out", home.root / "flux.parquet"),
         "totals --by day": cost("totals", "--by", "day"),
-        "totals": cost("totals"),
         "response": cost("response"),
         "scenario": cost("scenario", "--warming", 2),
         "forecast": cost("forecast", "--out", home.root / "outlook.parquet"),
@@ -68,7 +68,9 @@ def costs(home: Home) -> dict[str, str]:
         "inspect, one file": timed_command("inspect", home.inbox / "plot 0.csv"),
     }
     return {name: f"{seconds:.1f} s, {peak:.1f} GB" for name, (seconds, peak) in commands.items()} | {
-        f"asset {step.step_key}": f"{step.end_time - step.start_time:.1f} s" for step in steps
+        f"asset {step.step_key}": f"{step.end_time - step.start_time:.1f} s"
+        for step in steps
+        if step.end_time - step.start_time > 1
     }
 
 

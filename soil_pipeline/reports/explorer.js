@@ -107,5 +107,5 @@ function draw(series, range) {
   };
   Plotly.react(chart, traces, layout, { responsive: true, displayModeBar: false });
   document.getElementById("series-note").textContent =
-    `${series.note} Times are UTC. Drag across the plot to zoom, and double-click to see it all.`;
+    `${series.note} Times are UTC. Drag across the chart to zoom, and double-click to see it all.`;
 }

@@ -60,6 +60,10 @@ class Estimate:
             yield site, replace(self, target=target, known=known.get(site), only=None)
 
     @cached_property
+    def without_network(self) -> "Estimate":
+        return replace(self, target=self.target._replace(network={})) if self.target.network else self
+
+    @cached_property
     def driven(self) -> np.ndarray:
         return np.isfinite(soil_state(self.target.traces, self.mode)[0])
 

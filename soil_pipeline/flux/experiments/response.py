@@ -46,7 +46,7 @@ def direct_response(estimate: Estimate) -> Direct:
     The calibration is asked how flux follows spells of warm and cool weather, in which the season has no part. The
     likelihood is its posterior for that slope divided by its prior.
     """
-    ((_, fit),) = replace(estimate, target=estimate.target._replace(network={})).fits()
+    ((_, fit),) = estimate.without_network.fits()
     expected, columns = _slope_under_spells(fit)
     prior_variance = fit.posterior.factors.weights * float(columns @ columns)
     variance = fit.posterior.factors.weights * float(np.sum((columns @ fit.posterior.root) ** 2))
