@@ -93,8 +93,8 @@ def _answers(series: Series, findings: list[Finding], notes: list[str]) -> Secti
 
 def _years(totals: pd.DataFrame) -> Section:
     years = totals[totals["by"] == "year"].rename(columns={"period": "year"})
-    days = ("only " + years["from"].str[5:] + " to " + years["to"].str[5:]).str.replace(" ", "\N{NO-BREAK SPACE}")
-    years = years.assign(days=days.where(years["partial"], "all"))
+    first, last = (pd.to_datetime(years[edge]).dt.strftime("%d\N{NO-BREAK SPACE}%b") for edge in ("from", "to"))
+    years = years.assign(days=("only " + first + " to " + last).where(years["partial"], "all"))
     text = "A total holds every hour of its days. Where the site's own probes had no value, the drivers were derived."
     if "common_total" in years:
         text += " Under common weather, each month has the site's usual drivers. What then differs is the soil."
