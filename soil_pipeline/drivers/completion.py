@@ -10,7 +10,7 @@ import pandas as pd
 from soil_pipeline.channels import CHANNELS, PADDING, own_inputs
 from soil_pipeline.config.data import DataSettings
 from soil_pipeline.drivers.from_weather import Case, soil_under_weather
-from soil_pipeline.drivers.hourly import DAY, HOUR, are_daily_means, held, hourly, usual_spacing
+from soil_pipeline.drivers.hourly import DAY, HOUR, are_daily_means, held, hourly, median_spacing
 from soil_pipeline.drivers.joining import join
 from soil_pipeline.drivers.sources import SOIL, DriverSource, error_channel, source_channel
 from soil_pipeline.land.gaps import fill_short_gaps, run_lengths
@@ -229,7 +229,7 @@ class _Site:
 
 def _is_logged(values: pd.Series) -> bool:
     times = values.index[values.notna()]
-    return len(times) >= 10 and usual_spacing(times) <= DAY
+    return len(times) >= 10 and median_spacing(times) <= DAY
 
 
 def _digest(case: Case) -> str:

@@ -25,14 +25,14 @@ def hourly(readings: pd.Series, channel: str, step: pd.Timedelta, lon: float) ->
     return values * np.nan if length == DAY and channel == "ssrd" else values
 
 
-def usual_spacing(times: pd.DatetimeIndex) -> pd.Timedelta:
+def median_spacing(times: pd.DatetimeIndex) -> pd.Timedelta:
     # As integers, whose median is many times as quick as that of durations.
     return pd.Timedelta(np.median(np.diff(times.asi8)), times.unit)
 
 
 def are_daily_means(times: pd.DatetimeIndex, lon: float) -> bool:
     """A table with one row a day and no time of day has its rows near local midnight."""
-    if len(times) < 10 or usual_spacing(times) != DAY:
+    if len(times) < 10 or median_spacing(times) != DAY:
         return False
     return bool(np.median(np.cos(2 * np.pi * (times.hour / 24 + lon / 360))) > 0.5)
 

@@ -74,11 +74,12 @@ function show() {
     }
   }
   const own = totalsOf(chosen, first, last);
-  const sentences = own.map(({ total, interval, from, to, partial }) => (
-    `${chosen.name} gave off ${total} g C/m² from ${from} to ${to} (90% interval: ${interval}).`
-    + (partial ? " That is only part of these months." : "")
+  const amounts = own.map(({ total, interval, from, to }) => (
+    `${total} g C/m² from ${from} to ${to} (90% interval: ${interval})`
   ));
-  document.getElementById("answer").textContent = sentences.join(" ") || `${chosen.name} has no record then.`;
+  const caveat = own.some(({ partial }) => partial) ? " That is only part of these months." : "";
+  document.getElementById("answer").textContent =
+    own.length ? `${chosen.name} gave off ${amounts.join("; ")}.${caveat}` : `${chosen.name} has no record then.`;
   draw(chosen.series, [own.at(0)?.from ?? `${first}-01`, `${own.at(-1)?.to ?? lastDayOf(last)} 23:59`]);
 }
 

@@ -33,6 +33,7 @@ _HEADINGS = {
     "rmse": f"RMSE, {FLUX_UNIT}",
     "rmse_of_mean": f"RMSE of their mean, {FLUX_UNIT}",
     "mean_flux": f"Mean flux, {FLUX_UNIT}",
+    "crps": f"CRPS, {FLUX_UNIT}",
     "origin": "Data",
 }
 _PERCENTAGES = ("covered", "measured", "in_interval", "root_share")

@@ -85,11 +85,14 @@ def _middles_of_rounds(flux_times: list[pd.Series]) -> pd.Series:
     if not flux_times:
         return pd.Series()
     read = pd.concat(dict(enumerate(flux_times))).sort_values(kind="stable")
-    run, collar = (read.diff() > BETWEEN_COLLARS).cumsum().to_numpy(), read.index.get_level_values(0)
-    first, last = (read.groupby(run).transform(edge) for edge in ("min", "max"))
-    at_one_collar = (read - read.groupby([run, collar]).transform("min")).groupby(run).transform("max")
-    is_round = (last > first) & (last - first <= LONGEST_ROUND) & (at_one_collar <= AT_ONE_COLLAR)
-    middles = (first + (last - first) // 2).set_axis(read)[is_round.to_numpy()]
+    starts = np.flatnonzero(~(read.diff() <= BETWEEN_COLLARS))  # Of the runs of readings that follow closely.
+    counts = np.diff(starts, append=len(read))
+    first, last = (np.repeat(read.to_numpy()[edge], counts) for edge in (starts, starts + counts - 1))
+    brief = (last > first) & (last - first <= LONGEST_ROUND)
+    read, first, last = read[brief], first[brief], last[brief]
+    since_collar_began = read - read.groupby([first, read.index.get_level_values(0)]).transform("min")
+    is_round = (since_collar_began.groupby(first).transform("max") <= AT_ONE_COLLAR).to_numpy()
+    middles = pd.Series(first + (last - first) // 2, read.to_numpy())[is_round]
     return middles[~middles.index.duplicated()]
 
 
