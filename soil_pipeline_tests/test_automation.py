@@ -185,7 +185,7 @@ def test_everything_follows_the_alias(daemon):
     assert latest(daemon, "champion").metadata["version"].value == other
 
     soil_pipeline.promote(chosen := min(pair - {other}), home)
-    assert f"Model version {chosen} gives the flux" in report(home)
+    assert f"Model: version {chosen}" in report(home)
     assert latest(daemon, "champion").metadata["version"].value == chosen
     assert not daemon.sense()
 

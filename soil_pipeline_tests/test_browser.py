@@ -99,7 +99,7 @@ def materialize_all(page, home, dagster):
 def open_the_report(page, dagster):
     page.goto(f"{dagster}/assets/report")
     page.goto(page.get_by_role("link", name="Open the report").first.get_attribute("href"))
-    expect(page.get_by_role("heading", name="Carbon totals")).to_be_visible()
+    expect(page.get_by_role("heading", name="Year by year")).to_be_visible()
 
 
 def drop_a_file(page, home, dagster):

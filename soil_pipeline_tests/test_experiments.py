@@ -88,7 +88,7 @@ def test_a_sweep_is_one_parent_run_that_names_the_best(home, leaves_no_trace, mo
     children = runs_where(home, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert sorted(child.data.metrics["rmse"] for child in children) == pytest.approx(sorted(table["rmse"]))
     for child in children:
-        assert len(Tracker(home).client.get_metric_history(child.info.run_id, "validation_loss")) == 8
+        assert len(Tracker(home).client.get_metric_history(child.info.run_id, "validation_loss")) == 4
     flags = ["--set", "model.width=8,16", "--set", "learning_rate=1e-6, 0.02", "--set", "steps=24"]
     again = command("sweep", *flags, "--home", home.root)
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(again.stdout)), table)

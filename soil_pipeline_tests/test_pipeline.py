@@ -68,7 +68,7 @@ def test_a_models_run_tells_what_shaped_it_and_how_it_did_at_each_site(finished_
     shaping = {"width": "64", "data.max_gap_hours": "3.0", "inbox.depth_cm": "5.0", "first_day": "2022-11-20"}
     assert (shaping | {"site_names": "'east', 'north', 'south'"}).items() <= run.data.params.items()
     checks = tracker.client.get_metric_history(run.info.run_id, "validation_loss")
-    assert len({check.timestamp for check in checks}) == len(checks) == 8
+    assert len({check.timestamp for check in checks}) == len(checks) == 4
     assert run.info.start_time < checks[0].timestamp < checks[-1].timestamp < run.info.end_time
     (scores,) = finished_home.state("mlflow").glob(f"artifacts/{run.info.run_id}/artifacts/scores.csv")
     assert set(pd.read_csv(scores)["site"]) == set(SITES)

@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from soil_pipeline.channels import CHANNELS
 from soil_pipeline.reports.drawing import FLUX_UNIT
 
 CARBON_UNIT = "g C/m²"
@@ -43,7 +42,6 @@ _VALUES = {
     "model": {model + task: name + words for model, name in _MODELS.items() for task, words in _TASKS.items()},
     "scheme": SCHEME_TITLES,
     "stage": {"zero_shot": "Network as trained", "fine_tuned": "Network, fine-tuned", "calibrated": "Calibrated model"},
-    "variable": {name: about.long_name for name, about in CHANNELS.items()},
 }
 
 

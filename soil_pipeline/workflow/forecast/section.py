@@ -51,4 +51,5 @@ def _transfer_blocks(transfer: StoredTransfer) -> list:
         return [f"The test was not run: {transfer.skipped or 'too few flux readings fall within a forecast'}."]
     rmse = transfer.scores.pivot_table("rmse", "stage", "arm", "median").add_suffix("_rmse")
     lines = lead_week_lines(transfer.weeks, transfer.origin, transfer.source)
-    return [_TRANSFER, pd.DataFrame(transfer.verdicts).join(rmse, on="stage"), lines, transfer.weeks]
+    of_flux = transfer.weeks.query("variable == 'flux'").drop(columns="variable")  # The drivers' have other units.
+    return [_TRANSFER, pd.DataFrame(transfer.verdicts).join(rmse, on="stage"), lines, of_flux]
