@@ -34,21 +34,30 @@ ROWS_READ_AT_ONCE, POINTS_IN_CACHE = 2048, 128
 
 
 class Inputs(NamedTuple):
-    """A table as numbers alone, with NaN for a blank."""
+    """A table as numbers alone, with NaN for a blank. It is made in parts, since a process reads little of it."""
 
-    values: Tensor  # [row, input]
-    at_site: Tensor  # [row, input]: the mean of the row's site.
+    samples: Samples
     slots: np.ndarray  # [input]: where it comes from.
+    classes: np.ndarray  # [input]: the class that it stands for, or NaN for a number.
 
     @classmethod
     def of(cls, samples: Samples, slots: Slots) -> "Inputs":
         """A number is one input. A class is one for each of its commonest values: 1 for that value, else -1."""
         counts = slots.classes.clip(1, CLASSES_READ)
         owners, ranks = np.repeat(np.arange(len(counts)), counts), np.concatenate(list(map(np.arange, counts)))
-        values = samples.values[:, owners]
-        is_class = (slots.classes[owners] > 0) & np.isfinite(values)
-        values = np.where(is_class, np.where(values == ranks, 1, -1), values).astype(np.float32)
-        return cls(torch.as_tensor(values), torch.as_tensor(site_means(values, samples.sites)), owners)
+        return cls(samples, owners, np.where(slots.classes[owners] > 0, ranks, np.nan))
+
+    def values(self, rows: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        values, classes = self.samples.values[np.ix_(rows, self.slots[inputs])], self.classes[inputs]
+        is_class = np.isfinite(classes) & np.isfinite(values)
+        return np.where(is_class, np.where(values == classes, 1, -1), values).astype(np.float32)
+
+    def at_site(self, rows: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """The means of the rows' sites."""
+        sites = self.samples.sites
+        of_these_sites = np.flatnonzero(np.isin(sites, sites[rows]))
+        means = site_means(self.values(of_these_sites, inputs), sites[of_these_sites])
+        return means[np.searchsorted(of_these_sites, rows)]
 
 
 class Reader(NamedTuple):
@@ -58,19 +67,23 @@ class Reader(NamedTuple):
     centre: Tensor
     covariance: Tensor
 
-    def __call__(self, inputs: Inputs, rows: Tensor) -> Tensor:
+    def __call__(self, inputs: Inputs, rows: np.ndarray) -> Tensor:
         """[row, 3 · input]: the values, which of them were blank, and their means at the site."""
-        values, at_site = (part[rows[:, None], self.inputs] - self.centre for part in (inputs.values, inputs.at_site))
+        values = torch.as_tensor(inputs.values(rows, self.inputs.numpy())) - self.centre
+        at_site = torch.as_tensor(inputs.at_site(rows, self.inputs.numpy())) - self.centre
+        whole = torch.cat([self._without_blanks(batch) for batch in values.split(ROWS_READ_AT_ONCE)])
+        return torch.cat([whole, values.isnan(), at_site.where(at_site.isfinite(), whole)], dim=1)
+
+    def _without_blanks(self, values: Tensor) -> Tensor:
+        """A blank takes its expectation under a joint normal law: Σ[blank, known] Σ[known, known]⁻¹ x[known]."""
         known = values.isfinite()
-        # A blank takes its expectation under a joint normal distribution: Σ[blank, known] Σ[known, known]⁻¹ x[known].
         # Rows share few patterns of blanks, so each pattern's matrix is inverted once.
         codes = known.numpy() @ (1 << np.arange(len(self.inputs), dtype=np.int64))
         _, firsts, patterns = np.unique(codes, return_index=True, return_inverse=True)
         both_known = known[firsts, None] & known[firsts, :, None]
         gains = self.covariance @ torch.where(both_known, self.covariance, torch.eye(len(self.inputs))).inverse()
         expected = (gains[patterns] @ values.nan_to_num()[:, :, None])[:, :, 0]
-        values = values.where(known, expected)
-        return torch.cat([values, ~known, at_site.where(at_site.isfinite(), values)], dim=1)
+        return values.where(known, expected)
 
 
 class Process(NamedTuple):
@@ -84,8 +97,7 @@ class Process(NamedTuple):
     weights: Tensor  # [point]
 
     def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        read = Reader(self.inputs, self.centre, self.covariance)
-        points = torch.cat([read(inputs, batch) for batch in torch.as_tensor(rows).split(ROWS_READ_AT_ONCE)])
+        points = Reader(self.inputs, self.centre, self.covariance)(inputs, rows)
         batches = (points * self.relevance).split(POINTS_IN_CACHE)
         return torch.cat([_matern(batch, self.points) @ self.weights for batch in batches]).numpy()
 
@@ -94,7 +106,7 @@ def fit_processes(samples: Samples, slots: Slots, steps: int, rng: np.random.Gen
     """For the best filled laboratory slots. Where a slot has two, the one that reads less comes first."""
     inputs, known = Inputs.of(samples, slots), np.isfinite(samples.values)
     drawn = _draw(np.arange(len(samples)), samples.sites, COVARIANCE_ROWS, rng)
-    centre, covariance, evidence = _moments(inputs.values[drawn])
+    centre, covariance, evidence = _moments(torch.as_tensor(inputs.values(drawn, np.arange(len(inputs.slots)))))
     of_sample = ((slots.classes == 0) & ~slots.of_place)[inputs.slots]
     counts = known.sum(axis=0) * (slots.laboratory & (slots.spread != CONSTANT))
     for target in np.argsort(-counts, kind="stable")[:MOST_TARGETS]:
@@ -108,7 +120,7 @@ def fit_processes(samples: Samples, slots: Slots, steps: int, rng: np.random.Gen
             read = Reader(torch.as_tensor(chosen), centre[chosen], _positive_definite(covariance[chosen][:, chosen]))
             prior = torch.full((3, len(chosen)), LESS_RELEVANT)
             prior[0, of_sample[chosen]] = LIKELY_RELEVANT
-            points, values = read(inputs, torch.as_tensor(rows)), torch.as_tensor(samples.values[rows, target])
+            points, values = read(inputs, rows), torch.as_tensor(samples.values[rows, target])
             fitted = _fit(points, values, samples.sites[rows], prior.flatten(), steps, rng)
             yield Process(torch.tensor(target), torch.as_tensor(unread), *read, *fitted)
 

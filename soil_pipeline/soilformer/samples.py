@@ -85,21 +85,32 @@ def spread_within_sites(samples: Samples) -> np.ndarray:
 
 def has_one_value_a_site(samples: Samples) -> np.ndarray:
     """For each slot, whether nearly all the sites that state it more than once give the same value each time."""
-    order = np.argsort(samples.sites, kind="stable")
+    order = _rows_of_shared_sites(samples.sites)
     starts = np.unique(samples.sites[order], return_index=True)[1]
-    values = samples.values[order]
-    repeated = np.add.reduceat(np.isfinite(values), starts, dtype=int) > 1
-    agreeing = repeated & (np.fmin.reduceat(values, starts) == np.fmax.reduceat(values, starts))
-    compared = repeated.sum(axis=0)
-    return (compared >= FEWEST_SITES_COMPARED) & (agreeing.sum(axis=0) >= SITES_AGREEING * compared)
+
+    def is_constant(values: np.ndarray) -> bool:
+        repeated = np.add.reduceat(np.isfinite(values), starts, dtype=int) > 1
+        agreeing = repeated & (np.fmin.reduceat(values, starts) == np.fmax.reduceat(values, starts))
+        return bool(repeated.sum() >= FEWEST_SITES_COMPARED and agreeing.sum() >= SITES_AGREEING * repeated.sum())
+
+    return np.array([is_constant(column[order]) for column in samples.values.T])
 
 
 def site_means(values: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """[row, column]: the mean of the known values at the row's site, or NaN."""
-    order = np.argsort(sites, kind="stable")
-    distinct, starts = np.unique(sites[order], return_index=True)
+    shared, means = _rows_of_shared_sites(sites), values.copy()
+    _, starts, site = np.unique(sites[shared], return_index=True, return_inverse=True)
     sums, counts = (
-        np.add.reduceat(part[order], starts, dtype=float) for part in (np.nan_to_num(values), np.isfinite(values))
+        np.add.reduceat(part, starts, dtype=values.dtype)
+        for part in (np.nan_to_num(values[shared]), np.isfinite(values[shared]))
     )
     with np.errstate(invalid="ignore"):
-        return (sums / counts).astype(values.dtype)[np.searchsorted(distinct, sites)]
+        means[shared] = (sums / counts)[site]
+    return means
+
+
+def _rows_of_shared_sites(sites: np.ndarray) -> np.ndarray:
+    """Site by site, the rows that have a neighbour. In a large survey most have none."""
+    _, site, sizes = np.unique(sites, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(sizes[site] > 1)
+    return rows[np.argsort(sites[rows], kind="stable")]
