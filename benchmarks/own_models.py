@@ -1,6 +1,6 @@
 """What a home's own model and inputs add to the base model.
 
-python -m benchmarks.own_models [month] [leaves] [budget]
+python -m benchmarks.own_models [month] [level] [leaves] [budget]
 """
 
 import sys
@@ -9,17 +9,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from benchmarks.campaigns import ASIDE
 from benchmarks.skill import DATA, DRAWS, Hourly, scores, show
 from soil_pipeline.channels import INPUT
 from soil_pipeline.config.model import ModelSettings
 from soil_pipeline.config.simulation import SimulationSettings
-from soil_pipeline.flux.base.series import only_at, traces_of
+from soil_pipeline.flux.base.model import blind_member
+from soil_pipeline.flux.base.series import campaigns, only_at, traces_of
+from soil_pipeline.flux.calibration.shared_level import kriging_weights, shared_level
 from soil_pipeline.flux.fitting import fit_models
 from soil_pipeline.flux.network.workers import train_all
 from soil_pipeline.flux.validation.evaluation import evaluate
 from soil_pipeline.flux.validation.splits import Splitter
 from soil_pipeline.simulation.demo_sites import demo_sites
 from soil_pipeline.simulation.twin import generated_weather, simulate
+from soil_pipeline.workflow.model.base_model import base_model
 
 LEAST_MONTHS = 9
 
@@ -43,6 +47,24 @@ def month() -> None:
         for name, model in {"its own model": own, "the base model": None}.items():
             rows.append({"model": name, **scores(hourly.estimate(site, table, seen, model), truth)})
     show(f"One month of flux at {len(rows) // 2} sites", pd.DataFrame(rows).groupby("model").agg(["mean", "median"]))
+
+
+def level() -> None:
+    """A campaign with no reading, whose study's other campaigns stand for the rest of its home."""
+    (sites, tables), model = campaigns(DATA), base_model("sensor", 60)
+    levels = {}
+    for site, table in tables.items():
+        traces, flux = traces_of(sites, {site: table.assign(flux=np.nan)}), table["flux"].dropna()
+        expected = pd.Series(model.predict(traces, blind=True)["flux"], traces.time)
+        levels[site] = np.log(flux.sum() / expected[flux.index].sum())
+    rows = []
+    for _, study in sites.groupby("study"):
+        for site, lat, lon in study[["site", "lat", "lon"]].to_numpy():
+            if len(others := study[study["site"] != site]):
+                shared = shared_level(kriging_weights(others, others["site"].map(levels).to_numpy()), lat, lon)
+                alone, at_home = abs(np.expm1(np.array([0, shared]) - levels[site]))
+                rows.append({"set aside": blind_member(lat, lon) in ASIDE, "alone": alone, "in its home": at_home})
+    show("Error of the level", pd.DataFrame(rows).groupby("set aside").agg(["mean", "size"]))
 
 
 def leaves() -> None:
@@ -75,6 +97,6 @@ def budget() -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (month, leaves, budget):
+    for benchmark in (month, level, leaves, budget):
         if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
             benchmark()

@@ -180,6 +180,23 @@ def test_the_network_prevails_where_it_is_better_but_not_at_a_site_of_visits(mod
     assert (bad.share("elsewhere").weight, bad.has_a_say("elsewhere"), bad.has_a_say("field")) == (0, False, True)
 
 
+def test_a_new_site_takes_the_level_of_its_neighbours_and_little_of_a_distant_sites(model):
+    measured = pd.concat([readings(site, start="2023-03-01", days=150, level=7.0) for site in "abcd"])
+
+    def mean_flux(lat, **changes):
+        traces = traces_of(measured, site_table(list("abcd")).assign(lat=lat))
+        conditions, steps = list(conditions_of(traces, "sensor")), np.ones(traces.bounds[-1], bool)
+        base = base_flux(traces, conditions, model.base)
+        blend = replace(fit_blend(traces, conditions, base, base, steps, ~steps), **changes)
+        return replace(model, blend=blend).predict(seeing([]))["flux"].mean()
+
+    alone = model.predict(seeing([]))["flux"].mean()
+    assert alone < 0.5 * TRUE.mean()
+    assert mean_flux(lat=40.0) == pytest.approx(TRUE.mean(), rel=0.2)
+    assert alone < mean_flux(lat=50.0) < 1.2 * alone
+    assert mean_flux(lat=40.0, trained=["field"]) == alone
+
+
 def test_the_uncalibrated_prediction_of_a_fold_reads_no_test_flux(model):
     traces = traces_of(pd.concat([readings("a", days=30), readings("b", days=30)]))
     split = Splitter(traces, model.settings).split("loso", "b")

@@ -5,17 +5,19 @@
 The share follows how well each does on the validation readings. The support is 1 in the seasons and conditions that the
 network's readings cover, and falls to 0 outside them, where the base model then stands alone. The share also
 falls with the square of the site's mean support: what the network explains in one month, the calibration cannot learn
-for the other eleven.
+for the other eleven. At a site that taught the network nothing, `base` first takes on the home's `shared_level`.
 """
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from soil_pipeline.flux.base.site_prior import SitePrior
-from soil_pipeline.flux.calibration.conditions import Conditions
+from soil_pipeline.flux.calibration.conditions import Climate, Conditions
 from soil_pipeline.flux.calibration.scale import OFFSET, offset_log
+from soil_pipeline.flux.calibration.shared_level import kriging_weights, shared_level
 from soil_pipeline.traces.traceset import TraceSet
 
 SEASONS = 24  # Parts of the year.
@@ -45,6 +47,7 @@ class Blend:
     new: Share = Share(0, 1)  # At any other.
     seasons: list[float] = field(default_factory=list)  # The support in each part of the year. Empty means full.
     ranges: dict[str, list[float]] = field(default_factory=dict)  # Of the conditions, as [low, high].
+    level_weights: list[list[float]] = field(default_factory=list)  # For `shared_level`.
 
     def share(self, site: str) -> Share:
         share = self.known if site in self.familiar else self.new
@@ -53,6 +56,13 @@ class Blend:
     def has_a_say(self, site: str) -> bool:
         """Whether the network moves what is expected at the site at all."""
         return site in self.trained or self.share(site).weight > 0
+
+    def levelled(self, prior: SitePrior[np.ndarray], site: str, climate: Climate) -> SitePrior[np.ndarray]:
+        """The other sites' readings tell of a new one's level. A site's own are left to its calibration."""
+        if site in self.trained or not self.level_weights:
+            return prior
+        level = shared_level(self.level_weights, climate.about["lat"], climate.about["lon"])
+        return prior._replace(level=prior.level + level)
 
     def season_support(self, trace: Conditions) -> np.ndarray:
         if min(self.seasons, default=1) == 1:
@@ -113,7 +123,9 @@ def fit_blend(
     familiar = [site for site, rows in training.items() if len(rows) >= FAMILIAR_READINGS]
     if traces.origin == "simulated":  # Real soils say nothing of a simulator's.
         return Blend(list(training), familiar, known._replace(weight=1.0), new._replace(weight=1.0))
-    return Blend(list(training), familiar, known, new, *_coverage(conditions, train & readings))
+    places = pd.DataFrame(traces.about).groupby("site")[["lat", "lon"]].first().loc[list(training)]
+    seasons, ranges = _coverage(conditions, train & readings)
+    return Blend(list(training), familiar, known, new, seasons, ranges, kriging_weights(places, np.array(levels)))
 
 
 def _errors(residuals: list[np.ndarray], close: np.ndarray) -> list[float]:

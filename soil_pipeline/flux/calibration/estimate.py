@@ -115,7 +115,7 @@ class Estimate:
         readings = source.traces.channels.get("flux") if known or not self.known else None
         is_read = readings is not None and any(np.isfinite(readings[trace.span]).any() for trace in own)
         climate = Climate.of(own)
-        prior = self.base.prior(climate, self.blind)
+        prior = self.blend.levelled(self.base.prior(climate, self.blind), site, climate)
         if source.network:
             support = min(self.blend.mean_support(traces) for traces in (own, targets))
             prior = self.blend.narrowed(prior, site, support, is_read)
