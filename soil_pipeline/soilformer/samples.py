@@ -85,7 +85,7 @@ def spread_within_sites(samples: Samples) -> np.ndarray:
 
 def has_one_value_a_site(samples: Samples) -> np.ndarray:
     """For each slot, whether nearly all the sites that state it more than once give the same value each time."""
-    order = _rows_of_shared_sites(samples.sites)
+    order = np.argsort(samples.sites, kind="stable")
     starts = np.unique(samples.sites[order], return_index=True)[1]
 
     def is_constant(values: np.ndarray) -> bool:
@@ -98,19 +98,10 @@ def has_one_value_a_site(samples: Samples) -> np.ndarray:
 
 def site_means(values: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """[row, column]: the mean of the known values at the row's site, or NaN."""
-    shared, means = _rows_of_shared_sites(sites), values.copy()
-    _, starts, site = np.unique(sites[shared], return_index=True, return_inverse=True)
+    order = np.argsort(sites, kind="stable")
+    distinct, starts = np.unique(sites[order], return_index=True)
     sums, counts = (
-        np.add.reduceat(part, starts, dtype=values.dtype)
-        for part in (np.nan_to_num(values[shared]), np.isfinite(values[shared]))
+        np.add.reduceat(part[order], starts, dtype=float) for part in (np.nan_to_num(values), np.isfinite(values))
     )
     with np.errstate(invalid="ignore"):
-        means[shared] = (sums / counts)[site]
-    return means
-
-
-def _rows_of_shared_sites(sites: np.ndarray) -> np.ndarray:
-    """Site by site, the rows that have a neighbour. In a large survey most have none."""
-    _, site, sizes = np.unique(sites, return_inverse=True, return_counts=True)
-    rows = np.flatnonzero(sizes[site] > 1)
-    return rows[np.argsort(sites[rows], kind="stable")]
+        return (sums / counts).astype(values.dtype)[np.searchsorted(distinct, sites)]
